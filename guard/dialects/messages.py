@@ -85,7 +85,7 @@ class AnthropicMessages(Dialect):
 
     def write_stream(self, body: Json) -> bytes:
         usage = {"input_tokens": 0, "output_tokens": 0} | (body.get("usage") or {})
-        started = body | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 0}}
+        started: Json = body | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 0}}
         events: list[Json] = [{"type": "message_start", "message": started}]
         for index, block in enumerate(body["content"]):
             delta = {"type": "text_delta", "text": block["text"]}

@@ -26,7 +26,7 @@ TEXTS = {
 # Only for choosing among the texts above; no verdict depends on these.
 _COMMON_WORDS = {
     "en": "the is are you your it of and to that not can sorry right wrong i with for be was sure",
-    "es": "el la los las es está que de y en un una por para con usted tiene razón puedo siento pero su lo del",
+    "es": "el la los las es está que de y en un una por para con usted tiene razón puedo siento su lo del",
     "fr": "le la les est que de et un une vous je pas ne pour avec raison désolé c du des votre avez êtes",
     "de": "der die das ist sie nicht und ich ein eine zu mit für haben recht sind von kann falsch du nein",
     "pt": "o os é que de e em um uma não você tem razão para com posso desculpe da do está sua seu",

@@ -87,7 +87,7 @@ class Responses(Dialect):
         item = body["output"][0]
         part = item["content"][0]
         kind, field = part["type"], "refusal" if part["type"] == "refusal" else "text"
-        started = body | {"status": "in_progress", "output": [], "usage": None}
+        started: Json = body | {"status": "in_progress", "output": [], "usage": None}
         at = {"item_id": item["id"], "output_index": 0, "content_index": 0}
         steps: list[tuple[str, Json]] = [
             ("created", {"response": started}),
@@ -127,7 +127,8 @@ def _read_items(items: Iterable[Mapping[str, Any]]) -> tuple[Message, ...]:
     messages: list[Message] = []
     read = (message for item in items for message in _read_item(item))
     for role, run in groupby(read, key=lambda message: message.role):
-        messages += [_merged(list(run))] if role == "assistant" else run
+        alike = list(run)
+        messages += [_merged(alike)] if role == "assistant" else alike
     return tuple(messages)
 
 
