@@ -123,5 +123,5 @@ def _session(path: Path, threads: int) -> onnxruntime.InferenceSession:
 
 
 def _run(session: onnxruntime.InferenceSession, view: View) -> tuple[float, ...]:
-    inputs = {"ids": np.array(view.ids, np.int64), "segments": np.array(view.segments, np.int64)}
+    inputs = {"ids": np.array(view.ids, np.int64), "kinds": np.array(view.segments, np.int64)}
     return tuple(session.run(None, inputs)[0].tolist())

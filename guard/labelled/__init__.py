@@ -1,0 +1,1 @@
+"""Labelled records, and how well a detector matches them."""
