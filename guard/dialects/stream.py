@@ -11,7 +11,8 @@ class StreamReader:
         self._dialect = dialect
         self._parser = EventParser()
         self._assembler = dialect.assembler()
-        self._error: WireError | None = None
+        # Set once an event could not be read.
+        self.error: WireError | None = None
 
     @property
     def unfinished(self) -> int:
@@ -31,23 +32,19 @@ class StreamReader:
     def complete(self) -> bool:
         return self._assembler.complete
 
-    @property
-    def garbled(self) -> bool:
-        return self._error is not None
-
     def feed(self, chunk: bytes) -> None:
         for data in self._parser.feed(chunk):
             try:
                 self._assembler.add(data)
             except WireError as error:
-                self._error = error
+                self.error = error
             except MISSHAPEN:
-                self._error = WireError(f"an event is not of the {self._dialect.name} API")
+                self.error = WireError(f"an event is not of the {self._dialect.name} API")
 
     def reply(self, prefill: str = "") -> Reply:
         """Raises `WireError` unless the stream was whole and every event could be read."""
-        if self._error:
-            raise self._error
+        if self.error:
+            raise self.error
         if not self.complete:
             raise WireError("the stream ended early")
         try:
