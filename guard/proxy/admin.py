@@ -18,6 +18,7 @@ from guard.proxy.access import Private, problem
 from guard.proxy.ledger import report
 from guard.proxy.memory import tenant_of
 from guard.proxy.policy import Action
+from guard.proxy.review import review_routes
 from guard.proxy.runtime import Runtime
 
 MAX_ACTION_BYTES = 1024
@@ -31,6 +32,7 @@ def admin_app(runtime: Runtime, *, loopback: bool) -> Starlette:
         Route("/turns/{id}", admin.forget_turn, methods=["DELETE"]),
         Route("/conversations/{id:path}", admin.forget_conversation, methods=["DELETE"]),
         Route("/action", admin.action, methods=["GET", "PUT", "POST", "DELETE"]),
+        *review_routes(runtime),
     ]
     routes = [
         Route("/metrics", admin.metrics),
