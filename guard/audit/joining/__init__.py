@@ -1,0 +1,1 @@
+"""Conversations that are spread over many records, put together so that each reply counts once."""
