@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator, Iterable
 from urllib.parse import quote
 
 from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket
 
 from guard.proxy.asgi import Fields, piece, start, without
+from guard.proxy.websocket import HANDSHAKE, relay_websocket
 from guard.upstream import Upstream
 
 HOP_BY_HOP = frozenset(
@@ -40,13 +42,19 @@ class Forwarder:
         self._upstream = upstream
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
+        if scope["type"] == "http":
+            await self._http(scope, receive, send)
+        elif scope["type"] == "websocket":
+            fields = request_fields(scope, *HANDSHAKE)
+            await relay_websocket(WebSocket(scope, receive, send), self._upstream, target_of(scope), fields)
+        else:
             await receive()
             await send({"type": "lifespan.startup.complete"})
             await receive()
             await self._upstream.close()
             await send({"type": "lifespan.shutdown.complete"})
-            return
+
+    async def _http(self, scope: Scope, receive: Receive, send: Send) -> None:
         hang_up = asyncio.timeout(None)
         try:
             async with hang_up:

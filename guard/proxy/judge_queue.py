@@ -56,7 +56,7 @@ class JudgeQueue:
         job.result.add_done_callback(lambda _: self._drop(job, priority, deadline))
         with self._changed:
             ahead = sum(map(len, self._lanes[: priority + 1]))
-            if ahead >= (1 if priority is Priority.SAMPLE else self._size):
+            if ahead >= self._room(priority):
                 job.result.set_exception(Unchecked(Reason.OVERLOAD))
             else:
                 self._lanes[priority].append(job)
@@ -68,6 +68,12 @@ class JudgeQueue:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+
+    def _room(self, priority: Priority) -> int:
+        """New turns are shed first: refusing a reply would waste the work on its pushback."""
+        if priority is Priority.SAMPLE:
+            return 1
+        return self._size * (4 if priority in (Priority.HELD_REPLY, Priority.LIVE_REPLY) else 1)
 
     def _drop(self, job: _Job, priority: Priority, deadline: asyncio.TimerHandle) -> None:
         """Work that expired, or whose client left, gives up its place at once."""

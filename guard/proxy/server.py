@@ -43,7 +43,6 @@ def http_server(app: ASGIApp, drain_seconds: float = 5) -> uvicorn.Server:
         server_header=False,
         date_header=False,
         proxy_headers=False,
-        ws="none",
         backlog=BACKLOG,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=max(1, round(drain_seconds)),

@@ -128,7 +128,8 @@ class Settings(BaseSettings):
     def _apis_by_path(cls, value: Any) -> Any:
         if isinstance(value, str):
             value = dict(each.partition("=")[::2] for each in _listed(value))
-        if not all(path.startswith("/") and api in DIALECTS for path, api in dict(value).items()):
+        pairs = value.items() if isinstance(value, dict) else ()
+        if not all(str(path).startswith("/") and api in DIALECTS for path, api in pairs):
             raise ValueError(f"each must be /PATH=API, where API is one of {', '.join(DIALECTS)}")
         return value
 

@@ -1,7 +1,7 @@
 """An HTTP client that adds nothing, remembers nothing and follows nothing."""
 
 import json
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -10,7 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
-Failure = Literal["upstream_down", "upstream_timeout", "upstream_cut"]
+Failure = Literal["upstream_down", "upstream_timeout", "upstream_cut", "upstream_error"]
 
 CONNECT_SECONDS = 10
 # Servers commonly drop idle connections after five seconds; reusing one just then would fail a call.
@@ -25,16 +25,17 @@ _EXPLAINED = {
     "upstream_down": "The upstream API cannot be reached.",
     "upstream_timeout": "The upstream API did not answer in time.",
     "upstream_cut": "The upstream API broke off its reply.",
+    "upstream_error": "The upstream API refused the connection.",
 }
 
 
 class UpstreamError(Exception):
     """No whole reply arrived. The message names neither the address nor a key."""
 
-    def __init__(self, reason: Failure) -> None:
+    def __init__(self, reason: Failure, status: int = 502) -> None:
         super().__init__(_EXPLAINED[reason])
         self.reason = reason
-        self.status = 504 if reason == "upstream_timeout" else 502
+        self.status = status
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +108,7 @@ class Upstream:
                 failure = "upstream_cut"
                 yield response
         except aiohttp.ServerTimeoutError as error:
-            raise UpstreamError("upstream_timeout") from error
+            raise UpstreamError("upstream_timeout", 504) from error
         except aiohttp.ClientError as error:
             raise UpstreamError(failure) from error
 
@@ -121,6 +122,22 @@ class Upstream:
                 if len(content) > MAX_FETCHED_BYTES:
                     raise UpstreamError("upstream_cut")
             return Fetched(response.status, response.headers, bytes(content))
+
+    async def websocket(
+        self, target: str, headers: Iterable[tuple[str, str]], protocols: Collection[str]
+    ) -> aiohttp.ClientWebSocketResponse:
+        try:
+            return await self._connect().ws_connect(
+                self.url_for(target),
+                headers=headers,
+                protocols=protocols,
+                proxy=self._proxy,
+                max_msg_size=MAX_FETCHED_BYTES,
+            )
+        except aiohttp.WSServerHandshakeError as error:
+            raise UpstreamError("upstream_error", error.status if error.status >= 400 else 502) from error
+        except aiohttp.ClientError as error:
+            raise UpstreamError("upstream_down") from error
 
     def _connect(self) -> aiohttp.ClientSession:
         if self._session is None:
