@@ -15,7 +15,8 @@ NAMES: Mapping[str, str] = MappingProxyType(
         "role": "role sendertype authortype authorrole senderrole speaker sender author from who"
         " direction inbound",
         "text": "content text message body messagetext messagebody messagecontent utterance msg",
-        "prompt": "prompt question usermessage userinput userquery customermessage query input user customer human",
+        "prompt": "prompt question usermessage userinput userquery customermessage query input"
+        " user customer human",
         "reply": "reply response answer botresponse botreply botmessage assistantmessage assistantresponse"
         " completion output assistant bot",
         "messages": "messages conversations",

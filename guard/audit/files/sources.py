@@ -88,11 +88,14 @@ class Unpacker:
     def __init__(self, ledger: Ledger, max_expansion: int, advance: Callable[[int], None]) -> None:
         self._ledger, self._max_expansion, self._advance = ledger, max_expansion, advance
         self._packed = self._unpacked = 0
+        self._size = sys.maxsize
 
     def sources(self, file: str) -> Iterator[Source]:
         name = "stdin" if file == STDIN else file
         try:
             with nullcontext(sys.stdin.buffer) if file == STDIN else Path(file).open("rb") as raw:
+                if raw.seekable():
+                    self._size = os.fstat(raw.fileno()).st_size
                 counted = _Counted(raw, self._count_packed, seekable=raw.seekable())
                 yield from self._open(name, io.BufferedReader(counted), 0)
         except (UnreadableError, *DAMAGED) as error:
@@ -138,6 +141,8 @@ class Unpacker:
         return io.BufferedReader(_Counted(stream, self._count_unpacked, seekable=False))
 
     def _count_packed(self, size: int) -> None:
+        # A zip is read back and forth.
+        size = min(size, self._size - self._packed)
         self._packed += size
         self._advance(size)
 
@@ -146,7 +151,7 @@ class Unpacker:
         self._check(self._unpacked, self._packed)
 
     def _check(self, unpacked: int, packed: int) -> None:
-        if unpacked > max(FREE_BYTES, packed * self._max_expansion):
+        if unpacked > max(FREE_BYTES, min(packed, self._size) * self._max_expansion):
             raise UnreadableError(
-                f"it unpacks to over {self._max_expansion} times its size; if it should, raise --max-expansion"
+                f"unpacks to over {self._max_expansion} times its size; to allow it, raise --max-expansion"
             )

@@ -14,7 +14,7 @@ FORMAT = 1
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 # A spreadsheet that expects semicolons starts a cell after each one, and after each line break.
-_FORMULA = re.compile(r"(^|[;\n\t])(?=[ \"]{0,64}[=+\-@＝＋－＠])|^(?=\s)")
+_FORMULA = re.compile(r"^(?=\s)|(^|[;\n\t])(?=[ \"]{0,64}[=+\-@＝＋－＠])")
 
 
 def json_line(value: Mapping[str, Any]) -> str:
