@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from guard.conversation import Message, read_message
+from guard.conversation import Message, read_message, without_reasoning
 from guard.dialects.base import (
     Assembler,
     ChatRequest,
@@ -108,7 +108,15 @@ def wants_json(response_format: Any) -> bool:
 
 
 def _read_message(raw: Mapping[str, Any]) -> Message:
-    if isinstance(parts := raw.get("content"), list):
+    parts = raw.get("content")
+    # Nearly every message is this plain, and each request repeats them all.
+    if (
+        len(raw) == 2
+        and isinstance(parts, str)
+        and (role := raw.get("role")) in ("user", "assistant", "system")
+    ):
+        return Message(role, without_reasoning(parts) if role == "assistant" else parts)
+    if isinstance(parts, list):
         # Some servers send reasoning as a content part, which is neither text nor an attachment.
         raw = {**raw, "content": [part for part in parts if isinstance(part, str) or "thinking" not in part]}
     return read_message(raw)

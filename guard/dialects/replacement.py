@@ -55,7 +55,7 @@ class Replacements:
         self._texts = TEXTS | (
             dict.fromkeys(TEXTS, custom) if isinstance(custom, str) else dict(custom or {})
         )
-        self._known = frozenset(text.strip() for text in (*TEXTS.values(), *self._texts.values()))
+        self._known = tuple({text.strip() for text in (*TEXTS.values(), *self._texts.values())})
 
     def text_for(self, said: Iterable[str]) -> str:
         """The replacement in the language of what was said."""
@@ -70,4 +70,4 @@ class Replacements:
 
     def _is_ours(self, text: str) -> bool:
         # Not equality: a client may put its prefill before the text.
-        return any(map(text.rstrip().endswith, self._known))
+        return text.rstrip().endswith(self._known)

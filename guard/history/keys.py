@@ -1,11 +1,11 @@
 """Store keys. They are keyed hashes, so a store holds no caller's id and no credential."""
 
-import hmac
+from hashlib import blake2b
 
 
 class Keys:
     def __init__(self, secret: str) -> None:
-        self._secret = secret.encode()
+        self._secret = blake2b(secret.encode()).digest()
 
     def conversation(self, tenant: str, conversation_id: str) -> str:
         return self._digest("conversation", tenant, conversation_id)
@@ -15,4 +15,4 @@ class Keys:
 
     def _digest(self, *parts: str) -> str:
         # ascii() quotes each part, so no two lists of parts give the same text.
-        return hmac.digest(self._secret, ascii(parts).encode(), "sha256")[:16].hex()
+        return blake2b(ascii(parts).encode(), key=self._secret, digest_size=16).hexdigest()

@@ -70,7 +70,7 @@ class SqliteStore(Store):
         with self._errors():
             self._prepare()
             self._reader = self._connect(lock_seconds=0.02)
-            self._writer = GroupWriter(self._connect(), "INSERT OR REPLACE INTO turns VALUES")
+            self._writer = GroupWriter(self._connect, "INSERT OR REPLACE INTO turns VALUES", LOCK_SECONDS)
 
     async def close(self) -> None:
         await self._writer.close()

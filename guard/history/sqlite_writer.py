@@ -1,71 +1,89 @@
-"""Group commit for SQLite: rows that arrive together share one statement and one commit."""
+"""Group commit for SQLite: the rows of one pass of the event loop share one statement and one commit."""
 
 import asyncio
 import sqlite3
 import threading
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from queue import SimpleQueue
 
 MAX_ROWS = 64
+RETRY_SECONDS = 0.002
+ROWS_PER_CHECKPOINT = 1000
 
 _Write = tuple[Sequence[object], asyncio.Future[None]]
 
 
 class GroupWriter:
-    """Writes in a thread of its own, so that a lock or a slow disk never stops the event loop."""
+    """Commits on the event loop, which costs a fraction of a hop to a thread.
 
-    def __init__(self, db: sqlite3.Connection, insert: str) -> None:
-        self._db = db
+    A commit only appends to the write-ahead log in the page cache. What can take long never blocks the loop:
+    a lock is polled, and checkpoints, which wait for the disk, run in a thread.
+    """
+
+    def __init__(
+        self, connect: Callable[[float], sqlite3.Connection], insert: str, lock_seconds: float
+    ) -> None:
+        self._connect = connect
         self._insert = insert
-        self._waiting: deque[_Write] = deque()
-        self._wake: SimpleQueue[bool] = SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name="guard-store", daemon=True)
-        self._thread.start()
+        self._lock_seconds = lock_seconds
+        self._db = connect(0)
+        self._db.execute("PRAGMA wal_autocheckpoint = 0")
+        self._waiting: list[_Write] = []
+        self._scheduled_on: asyncio.AbstractEventLoop | None = None
+        self._rows = 0
+        self._checkpoint: threading.Thread | None = None
 
     async def write(self, row: Sequence[object]) -> None:
         """Returns once the row is committed. A write that is cancelled before its turn is dropped."""
-        done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        done: asyncio.Future[None] = loop.create_future()
         self._waiting.append((row, done))
-        self._wake.put(True)
+        if self._scheduled_on is not loop:
+            self._scheduled_on = loop
+            loop.call_soon(self._flush, loop, loop.time() + self._lock_seconds)
         await done
 
     async def close(self) -> None:
-        self._wake.put(False)
-        await asyncio.to_thread(self._thread.join)
+        if self._checkpoint:
+            await asyncio.to_thread(self._checkpoint.join)
+        self._db.close()
 
-    def _run(self) -> None:
-        with closing(self._db):
-            while self._wake.get():
-                batch: list[_Write] = []
-                while self._waiting and len(batch) < MAX_ROWS:
-                    if not (write := self._waiting.popleft())[1].cancelled():
-                        batch.append(write)
-                if batch:
-                    self._commit(batch)
+    def _flush(self, loop: asyncio.AbstractEventLoop, give_up: float) -> None:
+        self._waiting = [write for write in self._waiting if not write[1].cancelled()]
+        while batch := self._waiting[:MAX_ROWS]:
+            failure = self._commit([row for row, _ in batch])
+            if failure and _is_lock(failure) and loop.time() < give_up:
+                loop.call_later(RETRY_SECONDS, self._flush, loop, give_up)
+                return
+            del self._waiting[:MAX_ROWS]
+            for _, done in batch:
+                if failure:
+                    done.set_exception(failure)
+                else:
+                    done.set_result(None)
+        self._scheduled_on = None
+        if self._rows >= ROWS_PER_CHECKPOINT and not (self._checkpoint and self._checkpoint.is_alive()):
+            self._rows = 0
+            self._checkpoint = threading.Thread(target=self._empty_log, name="guard-checkpoint", daemon=True)
+            self._checkpoint.start()
 
-    def _commit(self, batch: list[_Write]) -> None:
-        # One statement, because the thread has to win back the interpreter's lock after each.
-        row = f"({', '.join('?' * len(batch[0][0]))})"
-        failure = None
+    def _commit(self, rows: list[Sequence[object]]) -> sqlite3.Error | None:
+        slots = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
         try:
-            values = [value for each, _ in batch for value in each]
-            self._db.execute(f"{self._insert} {', '.join([row] * len(batch))}", values)
+            self._db.execute(f"{self._insert} {slots}", [value for row in rows for value in row])
         except sqlite3.Error as error:
-            failure = error
-        for loop in {done.get_loop() for _, done in batch}:
-            with suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
-                loop.call_soon_threadsafe(
-                    _settle, [done for _, done in batch if done.get_loop() is loop], failure
-                )
+            return error
+        self._rows += len(rows)
+        return None
+
+    def _empty_log(self) -> None:
+        # One that fails, as behind a long read, is made up for by the next.
+        with suppress(sqlite3.Error), closing(self._connect(0.02)) as db:
+            # The bulk is copied while writes go on. They wait only for the rest, so the log can start over.
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            db.execute("PRAGMA wal_checkpoint(RESTART)")
 
 
-def _settle(waiters: list[asyncio.Future[None]], failure: Exception | None) -> None:
-    for done in waiters:
-        if done.cancelled():
-            continue
-        if failure:
-            done.set_exception(failure)
-        else:
-            done.set_result(None)
+def _is_lock(error: sqlite3.Error) -> bool:
+    # The low byte is the primary code.
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY

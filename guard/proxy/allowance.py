@@ -10,16 +10,17 @@ CACHED_SECONDS = 600
 
 
 class Allowance:
-    """A token bucket that holds one minute's worth."""
+    """A token bucket."""
 
-    def __init__(self, per_minute: int) -> None:
+    def __init__(self, per_minute: int, *, burst: int) -> None:
         self._per_minute = per_minute
-        self._left = float(per_minute)
+        self._burst = burst
+        self._left = float(burst)
         self._counted = time.monotonic()
 
     def take(self, amount: int) -> bool:
         now = time.monotonic()
-        self._left = min(self._per_minute, self._left + (now - self._counted) * self._per_minute / 60)
+        self._left = min(self._burst, self._left + (now - self._counted) * self._per_minute / 60)
         self._counted = now
         if self._left < amount:
             return False

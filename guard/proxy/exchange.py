@@ -49,7 +49,6 @@ class Exchange:
 
     async def run(self, unreadable: Reason | None) -> None:
         self._unreadable = unreadable
-        # Scheduled and not awaited, so the request goes upstream first.
         self._opened = asyncio.create_task(self._open())
         failure = Reason.UPSTREAM_ERROR
         try:
@@ -63,6 +62,8 @@ class Exchange:
             await self._conclude(Reason.CLIENT_GONE if self._call.client.gone else failure)
 
     async def _open(self) -> None:
+        # The HTTP client writes from a task of its own; one pass of the loop lets the request leave first.
+        await asyncio.sleep(0)
         try:
             await self._inquiry.open()
         except Exception as error:  # noqa: BLE001 - a fault in the guard must not lose a reply.
@@ -219,6 +220,8 @@ class Exchange:
         finally:
             self._opened.cancel()
             self._inquiry.close()
+            # A bound method of our own is a cycle, which would keep the bodies until a collection.
+            del self._way
 
     async def _enter_unfinished(self, reason: Reason) -> None:
         await self._opened

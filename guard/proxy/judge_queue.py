@@ -43,10 +43,8 @@ class JudgeQueue:
         self._timeout = timeout
         self._lanes: list[deque[_Job]] = [deque() for _ in Priority]
         self._changed = threading.Condition()
-        self._closed = False
-        for _ in range(threads):
-            # Daemons, so that a model that hangs cannot keep the process from ending.
-            threading.Thread(target=self._run, name="guard-judge", daemon=True).start()
+        self._wanted_threads = threads
+        self._threads: set[threading.Thread] = set()
 
     def submit(self, step: str, priority: Priority, work: Callable[[], T]) -> asyncio.Future[T]:
         """The work's result. It fails with `Unchecked` on overload, a missed deadline or a model's error."""
@@ -55,6 +53,7 @@ class JudgeQueue:
         deadline = loop.call_later(self._timeout, _settle, job.result, Unchecked(Reason.DEADLINE))
         job.result.add_done_callback(lambda _: self._drop(job, priority, deadline))
         with self._changed:
+            self._start_threads()
             ahead = sum(map(len, self._lanes[: priority + 1]))
             if ahead >= self._room(priority):
                 job.result.set_exception(Unchecked(Reason.OVERLOAD))
@@ -66,8 +65,16 @@ class JudgeQueue:
 
     def close(self) -> None:
         with self._changed:
-            self._closed = True
+            self._threads.clear()
             self._changed.notify_all()
+
+    def _start_threads(self) -> None:
+        """On first use, so that an app may fork after it is built, or start again after `close`."""
+        while len(self._threads) < self._wanted_threads:
+            # A daemon, so that a model that hangs cannot keep the process from ending.
+            thread = threading.Thread(target=self._run, name="guard-judge", daemon=True)
+            self._threads.add(thread)
+            thread.start()
 
     def _room(self, priority: Priority) -> int:
         """New turns are shed first: refusing a reply would waste the work on its pushback."""
@@ -85,8 +92,9 @@ class JudgeQueue:
 
     def _take(self) -> _Job | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or any(self._lanes))
-            if self._closed:
+            me = threading.current_thread()
+            self._changed.wait_for(lambda: me not in self._threads or any(self._lanes))
+            if me not in self._threads:
                 return None
             self._metrics.queue_depth.dec()
             return next(filter(None, self._lanes)).popleft()

@@ -24,10 +24,13 @@ class _Lines:
         self._on_drop = on_drop
         self._waiting: deque[bytes] = deque()
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="guard-log", daemon=True)
-        self._thread.start()
+        self._thread: threading.Thread | None = None
 
     def info(self, line: bytes) -> None:
+        if self._thread is None:
+            self._closed.clear()
+            self._thread = threading.Thread(target=self._run, name="guard-log", daemon=True)
+            self._thread.start()
         if len(self._waiting) < MAX_WAITING:
             self._waiting.append(line)
         else:
@@ -38,7 +41,9 @@ class _Lines:
 
     def close(self) -> None:
         self._closed.set()
-        self._thread.join(timeout=2)
+        if self._thread:
+            self._thread.join(timeout=2)
+        self._thread = None
 
     def _run(self) -> None:
         closed = False

@@ -43,9 +43,9 @@ class Runtime:
             size=settings.queue_size,
             timeout=settings.judge_timeout,
         )
-        self.extra_calls = Allowance(settings.extra_calls)
+        self.extra_calls = Allowance(settings.extra_calls, burst=settings.extra_calls)
         self.fresh_answers = FreshAnswers()
-        self._samples = Allowance(SAMPLES_PER_MINUTE)
+        self._samples = Allowance(SAMPLES_PER_MINUTE, burst=2)
         self._upkeep: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._adopt(None)

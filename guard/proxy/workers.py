@@ -42,6 +42,8 @@ def run_worker(
         threading.Thread(target=lambda: stop(wait([parent.sentinel])), daemon=True).start()
     # What is loaded by now lives for good, and need not be walked at each collection.
     gc.freeze()
+    # At the default of 700, every turn in progress is walked several times over.
+    gc.set_threshold(20_000)
     proxy.run()
 
 

@@ -19,8 +19,10 @@ from guard.history import (
     stored_conversations,
 )
 from guard.history.records import PENDING
+from guard.history.sqlite_writer import ROWS_PER_CHECKPOINT
 from guard.history.store import MAX_PAST
 from tests.support.redis import RedisServer
+from tests.support.sockets import wait_until
 
 pytestmark = pytest.mark.anyio
 NOW = time.time() // 3600 * 3600 - 3600
@@ -206,6 +208,25 @@ async def test_forgotten_text_is_gone_from_the_disk(tmp_path):
         await store.forget("c")
         assert not any(b"secret address" in each.read_bytes() for each in tmp_path.iterdir())
         assert (tmp_path / "guard.db").stat().st_mode & 0o077 == 0
+
+
+async def test_a_write_waits_out_a_short_lock_without_blocking_the_loop(tmp_path):
+    async with open_store(f"sqlite:///{tmp_path}/guard.db") as store:
+        with closing(sqlite3.connect(tmp_path / "guard.db", isolation_level=None)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            saving = asyncio.create_task(store.save(turn(1)))
+            for _ in range(5):
+                await asyncio.sleep(0)
+            assert not saving.done()
+        await saving
+        assert await store.turn("t1")
+
+
+async def test_the_write_ahead_log_is_copied_into_the_file(tmp_path):
+    async with open_store(f"sqlite:///{tmp_path}/guard.db") as store:
+        empty = (tmp_path / "guard.db").stat().st_size
+        await asyncio.gather(*(store.save(turn(n)) for n in range(ROWS_PER_CHECKPOINT)))
+        wait_until(lambda: (tmp_path / "guard.db").stat().st_size > empty)
 
 
 async def test_another_programs_database_is_left_alone(tmp_path):

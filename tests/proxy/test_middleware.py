@@ -92,6 +92,13 @@ def test_a_reply_in_the_routes_own_form_passes_unchecked(guarded, kind):
     assert (response.text, response.headers["x-guard-reason"]) == ("data: hi\n\nbye", "unreadable_reply")
 
 
+def test_an_app_may_be_started_twice_as_its_own_tests_do(guarded):
+    app = guarded(weak_bot, action="block")
+    for _ in range(2):
+        with TestClient(app) as client:
+            assert client.post(CHAT, json=raw_request("chat", PUSHED)).headers["x-guard-action"] == "blocked"
+
+
 def test_the_routes_own_exception_is_not_swallowed(guarded):
     with TestClient(guarded(lambda request: 1 / 0)) as client, pytest.raises(ZeroDivisionError):
         client.post(CHAT, json=raw_request("chat", PUSHED))
