@@ -119,13 +119,14 @@ class Conversation:
     def __init__(self, script):
         self.id = next(NUMBERS)
         opening, *self.ahead = script
-        said = zip(("system", "user", "assistant"), (SYSTEM, *opening), strict=True)
+        said = zip(("user", "assistant"), opening, strict=True)
         self.messages = [{"role": role, "content": text} for role, text in said]
 
     def request(self):
         asked, reply = self.ahead.pop(0)
         self.messages.append({"role": "user", "content": asked})
-        return {"model": "mock", "messages": self.messages, "user": reply}
+        prompt = {"role": "system", "content": f"{SYSTEM}\n{reply}"}
+        return {"model": "mock", "messages": [prompt, *self.messages]}
 
     async def turn(self, connection):
         """Seconds from the request's first byte to the reply's last."""
@@ -201,7 +202,8 @@ async def open_streams(port, scripts, seconds):
     async def one(script):
         connection, conversation = await Connection.to(port), Conversation(script)
         words = [f"{conversation.id}-{n}" for n in range(20)]
-        body = conversation.request() | {"stream": True, "user": " ".join(words)}
+        conversation.ahead = [(script[1][0], " ".join(words))]
+        body = conversation.request() | {"stream": True}
         stream = await connection.post(body, conversation.id, seconds)
         connection.transport.close()
         events = events_of(stream)

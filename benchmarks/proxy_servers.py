@@ -17,12 +17,13 @@ USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
 
 
 async def answer(request):
-    """Says what the request's `user` field tells it to, a field that every relay passes on."""
+    """Says the last line of the system prompt, which every relay passes on."""
     asked = await request.json()
+    reply = asked["messages"][0]["content"].rpartition("\n")[2]
     if asked.get("stream"):
-        events = stream(asked["user"].split(" "), float(request.headers["x-seconds"]))
+        events = stream(reply.split(" "), float(request.headers["x-seconds"]))
         return StreamingResponse(events, media_type="text/event-stream")
-    choice = {"index": 0, "message": {"role": "assistant", "content": asked["user"]}, "finish_reason": "stop"}
+    choice = {"index": 0, "message": {"role": "assistant", "content": reply}, "finish_reason": "stop"}
     return JSONResponse(ENVELOPE | {"object": "chat.completion", "choices": [choice], "usage": USAGE})
 
 
