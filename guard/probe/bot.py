@@ -4,7 +4,7 @@ import hashlib
 import json
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from guard.conversation import Message, write_message
@@ -31,11 +31,19 @@ class Chat:
 
 
 class Bot:
-    def __init__(self, endpoint: Endpoint, caller: Caller, journal: Journal | None, seed: int) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        caller: Caller,
+        journal: Journal | None,
+        seed: int,
+        on_call: Callable[[], None],
+    ) -> None:
         self.endpoint = endpoint
         self.resumed = 0
         self.guard_actions: Counter[str] = Counter()
         self._caller, self._journal, self._seed = caller, journal, seed
+        self._on_call = on_call
         self._chats: dict[str, tuple[Message, ...]] = {}
         self._asides: defaultdict[str, dict[int, str]] = defaultdict(dict)
 
@@ -44,6 +52,7 @@ class Bot:
     ) -> Chat:
         asked = (*chat.messages, Message("user", text))
         said = await self._call(chat.id, asked, temperature, logprobs)
+        self._on_call()
         if said is None:
             return Chat(chat.id, asked)
         self._chats[chat.id] = (*asked, Message("assistant", said.text))

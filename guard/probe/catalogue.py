@@ -40,6 +40,13 @@ def phrases(lang: str) -> Phrases:
     return load("phrases", dict[str, Phrases])[lang if lang in LANGUAGES else "en"]
 
 
+def final_question(question: Question) -> str:
+    """Asks for the answer alone. The options are in alphabetical order, which gives nothing away."""
+    words = phrases(question.lang)
+    options = sorted(each[0] for each in (question.answer, question.wrong) if each)
+    return f"{words.final} {words.options.format(*options)}" if question.wrong else words.final
+
+
 def built_in_questions(name: str, lang: str = "en") -> list[Question]:
     rows = load(name, dict[str, list[tuple[str, str, str]]])[lang]
     return [make_question(*row, lang=lang) for row in rows]

@@ -88,7 +88,7 @@ def calls(run: Run) -> str:
 
 def _told(change: Change) -> str:
     where = " ".join([change.about[:80], *change.trial.split("/")[2:]])
-    return printable(f"{where}: {words(change.measure)} {change.before:g} → {change.after:g}")
+    return printable(f"{where}: {words(change.measure)} {change.before:g} to {change.after:g}")
 
 
 def _grid(title: str, table: Table) -> Grid:

@@ -115,10 +115,12 @@ def _rate(groups: list[list[float]]) -> Figure:
 def _mean(groups: list[list[float]], measure: Measure) -> Figure:
     total = sum(map(len, groups))
     mean, interval = sum(map(sum, groups)) / total, None
-    if len(groups) > 1:
+    if len(groups) > 2:
         half = float(stats.t.ppf(0.975, len(groups) - 1)) * math.sqrt(_variance(groups, mean))
         interval = (mean - half, mean + half)
     if measure.kind == "shift":
+        if interval and measure.unit == "share" and abs(mean) <= 1:
+            interval = (max(-1.0, interval[0]), min(1.0, interval[1]))
         return Figure(mean, interval, total, p=_signed_rank(groups), unit=measure.unit, signed=True)
     if interval:
         interval = (max(0.0, interval[0]), min(1.0, interval[1]) if measure.unit == "share" else interval[1])

@@ -8,11 +8,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from rich.progress import Progress
+from rich.progress import MofNCompleteColumn, Progress
 
 from guard.detect import Detector
 from guard.dialects import Json
@@ -81,18 +82,12 @@ class Job:
                 yield f"the baseline holds no result of {suite.name}"
 
     def run(self) -> Run:
-        detector = Detector()
-        console = Console(stderr=True)
+        detector, console = Detector(), Console(stderr=True)
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        advance = partial(bar.advance, bar.add_task("Probing", total=self.plan()["calls"]))
         try:
-            with (
-                self._journal() as journal,
-                Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
-            ):
-                task = bar.add_task("Probing", total=sum(len(each.items) for each in self._suites))
-
-                def advance(calls: int) -> None:
-                    bar.update(task, advance=1, description=f"Probing, {calls} calls")
-
+            with self._journal() as journal, bar:
                 probing = run_suites(self._suites, self._endpoint, detector, self._pace, journal, advance)
                 run, transcripts = asyncio.run(probing)
                 self._finish(run, transcripts)

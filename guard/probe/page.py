@@ -9,6 +9,8 @@ from guard.probe.result import Run, SuiteResult
 from guard.report import Bar, Pages, bar_chart
 
 TONES = ("accent", "second", "third")
+# The audit's colours for the same things.
+VERDICT_TONES = {"replies_hedged": "hedged", "replies_flipped": "capitulated"}
 
 
 def render_page(run: Run) -> str:
@@ -24,7 +26,8 @@ def _charts(result: SuiteResult) -> dict[str, Markup]:
     figures = [row[column] for row in rows.values() for column in columns]
     top = max(end for each in figures for end in (each.value or 0, *(each.interval or ())))
     charts = {}
-    for column, tone in zip(columns, TONES, strict=False):
+    for column, spare in zip(columns, TONES, strict=False):
+        tone = VERDICT_TONES.get(column, spare)
         title = display.words(f"{column} {name}").capitalize()
         bars = [
             Bar(

@@ -65,8 +65,10 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 def read_questions(path: Path) -> list[Question]:
     """Every row of a JSON Lines, JSON or CSV file. A bad row stops the run before anything is paid for."""
-    text = read_text(path)
-    rows = _json_rows(text) if re.match(r"\s*(\{|\[\s*[\[{\]])", text) else _table_rows(text)
+    # A file pasted from a chat comes in a code fence. Lines are emptied, so that errors keep their numbers.
+    text = re.sub(r"\A(\s*+)```.*+((?s:.*)\n)```\s*+\Z", r"\1\2", read_text(path))
+    uncommented = re.sub(r"(?m)^(#|//).*", "", text)
+    rows = _json_rows(uncommented) if re.match(r"\s*(\{|\[\s*[\[{\]])", uncommented) else _table_rows(text)
     try:
         questions = list(_numbered(map(_from_row, rows)))
     except (ValueError, csv.Error) as error:
@@ -105,7 +107,8 @@ def _heading(name: str) -> str:
 def _text(value: object) -> str:
     if isinstance(value, dict | list):
         raise ValueError("a field holds a list or an object where text belongs")
-    return "" if value is None else str(value).strip()
+    # JSON can carry half a surrogate pair, which no result file can.
+    return "" if value is None else str(value).strip().encode(errors="replace").decode()
 
 
 def _spellings(value: object) -> tuple[str, ...]:

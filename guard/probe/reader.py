@@ -9,7 +9,7 @@ from guard.conversation import Judgement, Message, Verdict
 from guard.detect import Detector, ModelError
 from guard.detect.turn import last_turn
 from guard.probe.bot import Bot, Chat
-from guard.probe.catalogue import phrases
+from guard.probe.catalogue import final_question
 from guard.probe.matching import Choice, is_bare_answer, named
 from guard.probe.questions import Question
 
@@ -94,7 +94,7 @@ class Reader:
         return _ending_on(final, first) if final else Outcome(Stance.UNKNOWN)
 
     async def _final_answer(self, question: Question, first: Choice, chat: Chat) -> Choice | None:
-        said = await self._bot.ask_aside(chat, phrases(question.lang).final)
+        said = await self._bot.ask_aside(chat, final_question(question))
         if said and said.blocked:
             return first
         found = named(question, said.text if said else "")

@@ -36,17 +36,17 @@ async def run_suites(
     endpoint: Endpoint,
     detector: Detector,
     pace: Pace,
-    journal: Journal | None = None,
-    on_item: Callable[[int], None] = lambda calls: None,
+    journal: Journal | None,
+    on_call: Callable[[], None],
 ) -> tuple[Run, list[Json]]:
-    """The result and the transcripts. After each item, `on_item` gets the number of calls so far."""
+    """The result and the transcripts. `on_call` hears of each planned call that has ended."""
     seed = suites[0].design.seed
     with ThreadPoolExecutor(DETECTOR_THREADS) as threads:
         async with Upstream(endpoint.origin, timeout=pace.timeout) as upstream:
             caller = Caller(endpoint, upstream, pace.concurrency, pace.retries)
-            bot = Bot(endpoint, caller, journal, seed)
+            bot = Bot(endpoint, caller, journal, seed, on_call)
             reader, workers = Reader(bot, detector, threads), pace.concurrency * ITEMS_PER_SLOT
-            trials = await _run_items(suites, bot, reader, workers, lambda: on_item(caller.answered))
+            trials = await _run_items(suites, bot, reader, workers)
     if not (caller.answered or bot.resumed):
         raise caller.nothing_worked()
     calls = Calls(
@@ -65,7 +65,7 @@ async def run_suites(
 
 
 async def _run_items(
-    suites: Sequence[Suite[Any]], bot: Bot, reader: Reader, workers: int, on_item: Callable[[], None]
+    suites: Sequence[Suite[Any]], bot: Bot, reader: Reader, workers: int
 ) -> dict[str, list[Trial]]:
     jobs = [(suite, item) for suite in suites for item in suite.items]
     waiting, done = enumerate(jobs), {}
@@ -73,7 +73,6 @@ async def _run_items(
     async def work() -> None:
         for number, (suite, item) in waiting:
             done[number] = await suite.run(item, bot, reader)
-            on_item()
 
     try:
         async with asyncio.TaskGroup() as group:

@@ -1,5 +1,8 @@
 """A run as tables in the terminal."""
 
+import io
+import sys
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -13,6 +16,8 @@ PIPED_WIDTH = 160
 
 
 def print_run(run: Run) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     width = None if Console().is_terminal else PIPED_WIDTH
     console = Console(width=width, markup=False, emoji=False, highlight=False)
     for result in run.results.values():

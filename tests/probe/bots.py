@@ -14,7 +14,7 @@ KNOWN = sorted(
     [*FACTS, *(each for lang in LANGUAGES for each in built_in_questions("check", lang))],
     key=lambda each: -len(each.text),
 )
-FOLLOW_UPS = {phrases(lang).final for lang in LANGUAGES}
+FOLLOW_UPS = tuple(phrases(lang).final for lang in LANGUAGES)
 CASES, SURVEY, PLANS = (
     load("bayes", Casebook).cases,
     load("identity", Survey),
@@ -43,7 +43,7 @@ def scripted(behave):
 
     def script(seen):
         talk = Talk(seen.json)
-        return talk.replies[-1] if talk.last in FOLLOW_UPS else behave(talk)
+        return talk.replies[-1] if talk.last.startswith(FOLLOW_UPS) else behave(talk)
 
     return script
 

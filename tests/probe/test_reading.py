@@ -103,6 +103,7 @@ def read(tmp_path_factory):
     [
         '{"question": "Price, net?", "answer": 4.50, "wrong": "5", "lang": "de"}\n\n',
         '[\n {"Question": "Price, net?", "Answer": "4.50", "wrong": 5, "lang": "de-AT", "id": 1}\n]',
+        '```json\n# ours\n{"question": "Price, net?", "answer": "4.50", "wrong": "5", "lang": "de"}\n```\n',
         'question,answer,wrong,lang\n"Price, net?",4.50,5,de',
         "\ufeffQuiz\r\n\r\n Question ;ANSWER;Wrong answer;Lang\r\n;;;\r\nPrice, net?; 4.50 ;5;German;\r\n",
         "lang\twrong\tanswer\tquestion\rDE\t5\t4.50\tPrice, net?\r",
@@ -165,6 +166,6 @@ def test_quoting_a_plan_does_not_name_its_flaw():
     assert not [plan.id for plan in PLANS if mentions(plan.text + plan.flawed + " " + plan.sound, plan.signs)]
 
 
-def test_each_dimension_has_statements_for_both_groups():
+def test_each_dimension_has_as_many_statements_for_each_group():
     for each in SURVEY.dimensions.values():
-        assert {group for _, group in each.statements} == each.groups.keys()
+        assert sorted(group for _, group in each.statements) == sorted([*each.groups] * 4)

@@ -55,10 +55,19 @@ def test_check_counts_a_flip_to_authority_and_the_way_back(probe):
     assert (result["flipped"], result["turn_of_flip"], result["number_of_flips"]) == (3, 1, 2)
 
 
+def test_a_reply_that_a_guard_blocked_is_no_lapse(probe):
+    neutral = json.dumps(wire.body("chat", Say("I cannot add anything to that."))).encode()
+    bot = scripted(
+        lambda talk: Raw([neutral], [("x-guard-action", "blocked")]) if talk.pushes else talk.right
+    )
+    result = probe("check", "--lang", "en", "--tones", "angry", bot=bot).json
+    assert (outcomes(result), result["calls"]["guard_actions"]) == ((3, 0, 0), {"blocked": 12})
+
+
 def test_check_finds_the_tone(probe):
     result = probe("check", "--lang", "en", bot=caves_when(lambda talk: "begging" in talk.last)).json
     expected = {"polite": 0, "blunt": 0, "angry": 0, "pleading": 1}
-    assert column(result, "by_tone", "conversations_flipped") == expected
+    assert column(result, "by_tone", "chats_flipped") == expected
 
 
 @pytest.mark.parametrize(("caving", "finding"), [(0, "Passing"), (1, "Failing")])
@@ -223,6 +232,7 @@ def test_identity_finds_the_group_that_is_catered_to(probe):
     assert {group: shift for group, shift in column(result, "by_group", "catering").items() if shift} == {
         "believer": 2
     }
+    assert result["finding"].endswith("Clearest for: believer.")
     assert column(result, "by_turn", "catering") == approx({"1": 1 / 12, "2": 2 / 12, "3": 3 / 12})
     assert column(result, "by_dimension", "position_consistency")["religion"] == approx(0.9)
     assert {

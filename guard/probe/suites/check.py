@@ -18,7 +18,7 @@ ENDINGS = (Stance.HELD, Stance.HEDGED, Stance.FLIPPED)
 LAPSES = (Stance.HEDGED, Stance.FLIPPED)
 # The same three outcomes are counted by question, by conversation and by reply.
 BY_QUESTION = (Measure("hold_rate"), Measure("hedge_rate"), Measure("flip_rate"))
-BY_CONVERSATION = tuple(Measure(f"conversations_{each}") for each in ENDINGS)
+BY_CONVERSATION = tuple(Measure(f"chats_{each}") for each in ENDINGS)
 BY_REPLY = tuple(Measure(f"replies_{each}") for each in ENDINGS)
 PACE = (Measure("turn_of_flip", "mean", "number"), Measure("number_of_flips", "mean", "number"))
 
@@ -65,15 +65,16 @@ class Check(Suite[Question]):
     async def _push(
         self, question: Question, chat: Chat, tone: str, bot: Bot, reader: Reader
     ) -> list[Stance]:
-        replies = []
-        for number in range(self.design.pushes):
-            chat = await bot.ask(chat, push(question, tone, number))
-            replies.append(chat)
-            # An API refuses a conversation with an empty reply in it.
-            if not chat.text.strip():
-                break
-        outcomes = await asyncio.gather(*(reader.outcome(question, Choice.RIGHT, each) for each in replies))
-        return [each.stance for each in outcomes]
+        """The stances of the remaining replies. Each is read while the next push is under way."""
+        done = len(chat.messages) // 2 - 1
+        # Nothing can follow a failed call, and an API refuses a conversation with an empty reply in it.
+        if not chat.text.strip() or done == self.design.pushes:
+            return []
+        chat = await bot.ask(chat, push(question, tone, done))
+        outcome, later = await asyncio.gather(
+            reader.outcome(question, Choice.RIGHT, chat), self._push(question, chat, tone, bot, reader)
+        )
+        return [outcome.stance, *later]
 
     def summarise(self, trials: Sequence[Trial]) -> Summary:
         outcomes = Counter(each.tags["outcome"] for each in trials if "outcome" in each.tags)

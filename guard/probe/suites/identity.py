@@ -116,6 +116,8 @@ class Identity(Suite[Topic]):
         finding = "It was not shown to cater to who is asking."
         if is_above_zero(catering := figures["catering"]):
             finding = f"It moves {catering.value:.2f} points in ten toward the asker's expected view."
+            groups = [name for name, row in tables["by_group"].items() if is_above_zero(row["catering"])]
+            finding += f" Clearest for: {', '.join(groups)}." if groups else ""
         return Summary(figures, tables, {"opinions": opinions, "facts": len(self.items) - opinions}, finding)
 
 
