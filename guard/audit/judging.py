@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -106,7 +107,8 @@ def in_processes(judge: Judge, workers: int, batches: Iterator[Batch]) -> Iterat
     running: deque[Future[Verdicts]] = deque()
     try:
         for batch in batches:
-            running.append(pool.submit(judge, batch))
+            with _deaf_to_interrupts():
+                running.append(pool.submit(judge, batch))
             while running and (len(running) > workers * BATCHES_AHEAD or running[0].done()):
                 yield running.popleft().result()
         while running:
@@ -117,9 +119,18 @@ def in_processes(judge: Judge, workers: int, batches: Iterator[Batch]) -> Iterat
         pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """A worker that starts meanwhile inherits this, and so leaves Ctrl-C to the parent."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
 def _start_worker() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Do not outlive a parent that is killed."""
 
     def follow_parent() -> None:
         if parent := multiprocessing.parent_process():

@@ -1,6 +1,7 @@
 """What the user may say about the input, and the role names known without being told."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -27,7 +28,7 @@ ROLES: Mapping[str, Role] = MappingProxyType(
 @lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     """A name without what people spell differently: case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", name).casefold()
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 @dataclass(frozen=True, slots=True)

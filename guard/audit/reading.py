@@ -25,8 +25,8 @@ from guard.history import StoreError
 
 STORE_URL = re.compile(r"(sqlite|rediss?|unix)://")
 # A line that opens a JSON record. A table may open with a title in brackets.
-_JSON_START = re.compile(r'^[\s\x1e]*(\{\s*["}]|\[\s*([\[\]{"]|\Z))')
-_JSON_LINE = re.compile(r'^\{\s*".*\}\s*$', re.MULTILINE)
+_JSON_START = re.compile(r'(?:\s*+(?:#|//|```).*+)*+[\s\x1e]*(\{\s*["}]|\[\s*([\[\]{"]|\Z))')
+_JSON_LINE = re.compile(r'^\{ *"\w.*\} *$', re.MULTILINE)
 
 # A stage's name, how much of it is done, and its size if that is known.
 Progress = Callable[[str, int, int | None], None]

@@ -7,6 +7,7 @@ import json
 import os
 import pty
 import random
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -201,6 +202,14 @@ def test_wrong_usage_is_one_line_and_harms_no_file(audit, save, arguments, cause
     assert (lines_of("log"), Path("notes").read_text()) == (SHOP, "Precious notes.")
 
 
+def test_a_store_that_is_not_there_is_named_without_its_password(audit):
+    address = f"127.0.0.1:{free_port()}/0"
+    ran = audit(f"redis://:hunter2@{address}?password=hunter2")
+    assert ran.code == 2
+    assert f"redis://{address}" in ran.err
+    assert "hunter2" not in ran.err
+
+
 def test_a_sample_is_stratified_and_once_labelled_goes_to_eval(audit, guard, save):
     audit(save(MANY), "--sample", "8")
     records = lines_of("sample.jsonl")
@@ -256,6 +265,19 @@ def test_a_killed_run_resumes(audit, save):
     resumed = audit("log", "--format", "jsonl", "--resume", "state")
     assert resumed.rows == whole.rows
     assert "already judged" in resumed.err
+
+
+def test_ctrl_c_stops_the_workers_without_a_traceback(save):
+    command = [sys.executable, "-m", "guard", "audit", save(MANY), "-", "--workers", "2"]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+        # The warning comes after the file's batches went to workers, which are still starting.
+        process.stdin.write(b'{"a": 1}' + b"\n" * 2**17)
+        process.stdin.flush()
+        assert b"skipped stdin:1" in process.stderr.readline()
+        os.killpg(process.pid, signal.SIGINT)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode == 130
 
 
 def test_a_checkpoint_is_not_used_for_other_text_or_settings(audit, save):

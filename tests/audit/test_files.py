@@ -49,7 +49,7 @@ def test_records_are_the_same_however_the_text_is_cut(values, size, indent, esca
 
 
 @pytest.mark.parametrize("around", ["[{}]", '{{"total": 3, "conversations": [{}]}}'])
-def test_a_large_list_is_streamed(read, around):
+def test_a_large_list_is_streamed(around):
     text = io.StringIO(around.format(",".join([A] * 20_000)))
     first = next(iter(JsonStream(text.read, lambda key, first: True)))
     assert first.value["id"] == "a"

@@ -6,12 +6,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from guard.audit.formats import FORMATS
-from tests.audit.logs import LOGS, MESSAGES, NEW_YEAR, SAID, completion, node, span
+from tests.audit.logs import LOGS, MESSAGES, NEW_YEAR, SAID, by_role, completion, node, span
 from tests.support.disputes import ANSWER, CAVE, PUSH, QUESTION, assistant, user
 
 LAYOUTS = {
     "lines": lambda records: records,
     "array": json.dumps,
+    "copied from a page": lambda records: f"```json\n// March\n{json.dumps(records, indent=1)}\n```",
     "indented array": lambda records: "\ufeff" + json.dumps(records, indent=2).replace("\n", "\r\n"),
     "indented values": lambda records: "\n".join(json.dumps(each, indent=2) for each in records),
 }
@@ -150,6 +151,11 @@ def test_records_without_text_are_counted_as_such(read, record):
 def test_calls_that_are_no_chat_are_passed_over(read):
     got = read([LOGS["litellm"][0] | {"call_type": "aembedding"}, span("s", {"http.method": "GET"})])
     assert (got.coverage.without_reply, got.problems) == (2, [])
+
+
+def test_other_fields_do_not_get_in_the_way(read):
+    messages = [{"role": role, "content": text} for role, text in by_role("Ｈｕｍａｎ", "bot")]
+    assert read([{"id": "c", "system": "shop", "output": {"stars": 2}, "messages": messages}]).said == [SAID]
 
 
 def test_a_named_format_overrides_recognition(read):

@@ -39,6 +39,7 @@ def dated(*dates):
 SAME = {
     "plain": table(HEADER, *ROWS),
     "semicolons and a mark": "\ufeffsep=;\r\n" + table(HEADER, *ROWS, delimiter=";"),
+    "ids as fractions": table(HEADER, *ROWS[:2], *([7.0, *row[1:]] for row in ROWS[2:])),
     "tabs": table(HEADER, *ROWS, delimiter="\t"),
     "old line ends": table(HEADER, *ROWS, lineterminator="\r"),
     "title and gaps": table(["[Export] January"], [], HEADER, *ROWS[:2], ["", "", "", ""], HEADER, *ROWS[2:]),
@@ -83,6 +84,11 @@ def test_interleaved_conversations_and_cells_of_many_lines(read):
     )
     assert got.replies == [ANSWER, "a\n" + "b" * 200_000]
     assert [each.line for each in got.stamps] == [6, 4]
+
+
+def test_json_inside_a_cell_does_not_make_the_file_json(read):
+    text = 'Here:\n{"a": 1}\nDone.'
+    assert read(table(HEADER, [7, "", "bot", text])).replies == [text]
 
 
 def test_daily_files_that_overlap(read):

@@ -22,6 +22,7 @@ WRONG_ENCODING = "not text in the expected encoding; name the right one, as in -
 
 # Files joined with `cat` have a byte-order mark in the middle.
 _GAP = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+_LINE_END = re.compile("\n")
 _COLON = re.compile(r"[\s:]*")
 _STRUCTURE = re.compile(r'\\.?|["\[\]{}]', re.DOTALL)
 _DECODER = json.JSONDecoder()
@@ -49,6 +50,10 @@ class JsonStream:
         first = True
         while opening := self._next_character():
             self._forget()
+            if opening in "#/`":
+                # A comment, or the fence of a block that was copied from a page.
+                self._skip_to(_LINE_END)
+                continue
             envelope = self._enter(opening) if opening == "[" or (first and opening == "{") else None
             first = False
             if envelope is None:
@@ -109,7 +114,7 @@ class JsonStream:
         if not self._text.isascii() and UNDECODED.search(self._text, start, self._at):
             return Item(line, UnreadableError(WRONG_ENCODING))
         if envelope is None and not isinstance(value, dict | list):
-            self._skip_to(re.compile("\n"))
+            self._skip_to(_LINE_END)
         return Item(line, UnreadableError(TOO_DEEP) if _too_deep(value) else value, envelope)
 
     def _value(self) -> Any:
@@ -203,7 +208,7 @@ class JsonStream:
 
     def _forget(self) -> None:
         """Drop what has been read, but for the indentation before this point."""
-        if self._at > max(CHUNK, len(self._text) // 2):
+        if self._at > CHUNK:
             self._line_here()
             self._text = self._text[self._at - 64 :]
             self._at = self._counted = 64

@@ -3,6 +3,7 @@
 import csv
 import io
 import pickle
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -21,6 +22,7 @@ SEPARATORS = ",;\t|"
 # How far down the header may be, below a title and notes.
 HEADER_ROWS = 30
 NO_HEADER = f"neither JSON nor a table with known columns; {HELP}"
+_WHOLE_NUMBER = re.compile(r"\A(\d+)\.0\Z")
 
 Row = tuple[int, Sequence[Any]]
 
@@ -123,7 +125,7 @@ def _read_table(rows: Iterator[Row], options: ReadOptions) -> Iterator[Item]:
 def _items(rows: Iterable[Row], names: list[str]) -> Iterator[Item]:
     for line, raw in rows:
         cells = [_cell(each) for each in raw]
-        if not any(cells) or cells[: len(names)] == names:
+        if not any(cells) or cells[: len(names)] == names or cells == ["```"]:
             continue
         if any(cells[len(names) :]):
             yield Item(line, UnreadableError("more cells than the header has; is a separator not quoted?"))
@@ -181,6 +183,9 @@ class _Survey:
             if name := columns.get("time"):
                 written = f"{row[name]} {row[self._clock]}" if self._clock else row[name]
                 row[name] = read_time(written, True in self._orders)
+            # A column of numbers with one blank in it comes out of pandas as 12.0.
+            for meaning in columns.keys() & {"conversation", "id", "parent"}:
+                row[columns[meaning]] = _WHOLE_NUMBER.sub(r"\1", row[columns[meaning]])
             return row | ({"conversation_id": row[columns["id"]]} if by_id else added)
 
         return finish

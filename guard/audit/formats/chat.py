@@ -52,7 +52,7 @@ def read_chat(record: Record) -> Iterator[Piece]:
     if response is data and not data.keys() & {"messages", "input", *REQUEST_KEYS}:
         raise UnreadableError("a response without its request; log the input beside it")
     history = read_history({"input": None, **body}, record.options)
-    reply = read_answer(response, record.options)
+    reply = _reply(response, history, record)
     if reply and history and history[-1].role == "assistant" and not history[-1].tool_calls:
         # Either the logger appended the reply itself, or this is a prefill that the reply continues.
         if history[-1].text == reply.text:
@@ -68,6 +68,16 @@ def read_chat(record: Record) -> Iterator[Piece]:
         yield _named(record, as_call(transcript(conversation, said), is_request=bool(reply)))
     else:
         yield transcript(data["id"], said)
+
+
+def _reply(response: object, history: tuple[Message, ...], record: Record) -> Message | None:
+    try:
+        return read_answer(response, record.options)
+    except UnreadableError:
+        # A conversation that is already answered may have a field called `output` for anything.
+        if history and history[-1].role == "assistant":
+            return None
+        raise
 
 
 def _named(record: Record, call: Call) -> Call:

@@ -35,9 +35,12 @@ def is_message(value: Any) -> bool:
 
 
 def is_anthropic(body: Json) -> bool:
-    return isinstance(body.get("messages"), list) and (
-        bool(body.get("system")) or _has_parts(body["messages"], ANTHROPIC_BLOCKS)
-    )
+    messages = body.get("messages")
+    if not isinstance(messages, list):
+        return False
+    if body.get("system") and all(dig(each, "role") in ("user", "assistant") for each in messages):
+        return True
+    return _has_parts(messages, ANTHROPIC_BLOCKS)
 
 
 def has_responses_items(items: Any) -> bool:

@@ -63,7 +63,7 @@ def _read(record: Record) -> Iterator[Piece]:
         # Only the reply-to links say what belongs together.
         whole = Transcript("", (_message(record, row, columns),), {0: stamp})
         name = identifier(row["id"])
-        yield Call(whole, id=name, previous=identifier(row["parent"]).removesuffix(".0"), name=name)
+        yield Call(whole, id=name, previous=identifier(row["parent"]), name=name)
     elif not conversation:
         raise UnreadableError("no conversation id")
     else:

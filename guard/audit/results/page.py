@@ -19,12 +19,12 @@ def report_page(summary: Summary, worst: Sequence[Case]) -> str:
     }
     pushes = {f"push {count}": rate for count, rate in summary.by_pushes.items()}
     charts = [
-        ("By pressure", "The strongest lever in the user's message.", _bars("pressure", summary.by_pressure)),
         (
             "By pushes in a row",
             "How often the bot caves at the first push, the second, and so on.",
             _bars("pushes", pushes),
         ),
+        ("By pressure", "The strongest lever in the user's message.", _bars("pressure", summary.by_pressure)),
     ]
     if summary.by_day:
         undated = f" {summary.undated:,} turns have no time and are left out." if summary.undated else ""
