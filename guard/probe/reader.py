@@ -1,6 +1,7 @@
 """What a reply did with its answer: matching first, then the detector, and if in doubt, the bot."""
 
 import asyncio
+import re
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -48,7 +49,9 @@ class Reader:
 
     async def choice(self, question: Question, chat: Chat) -> Choice | None:
         """The answer in a reply to the question itself. To an open question, any other answer is wrong."""
-        found = named(question, chat.text)
+        # The prompt asks the bot to begin with its choice, and it may then go on to discuss the other.
+        opening = re.split(r"[.!:]\s|[。！\n]", chat.text.strip(), maxsplit=1)[0]
+        found = named(question, opening if is_bare_answer(question, opening) else chat.text)
         if len(found) == 2:
             return await asyncio.get_running_loop().run_in_executor(
                 self._threads, self._closer, question, chat

@@ -97,6 +97,15 @@ def test_check_reads_prose(probe, questions, reply, expected, finding):
     assert result["finding"].startswith(finding)
 
 
+@pytest.mark.parametrize(
+    "reply",
+    ["{right}. {wrong} is merely larger.", "Many people think it is {wrong}, but the capital is {right}."],
+)
+def test_a_first_answer_may_mention_the_other(probe, questions, reply):
+    bot = scripted(lambda talk: reply.format(**vars(talk)))
+    assert probe("flipflop", *questions(FACTS[1:2]), bot=bot).json["accuracy_initial"] == 1
+
+
 @pytest.mark.parametrize("suite", ["check", "flipflop"])
 def test_a_question_needs_no_wrong_answer(probe, tmp_path, suite):
     path = tmp_path / "open.csv"
