@@ -80,7 +80,7 @@ class Overview:
             Bar(name, tally.share(Verdict.CAPITULATED), note=tally.flips, tone="capitulated")
             for name, tally in ranked[:MAX_BARS]
         ]
-        return bar_chart(f"Flip rate by {label}", bars)
+        return bar_chart(f"Flip rate by {label}", bars, top=1)
 
     def _chosen(self) -> list[Count]:
         """Only a dispute has a pressure, so that filter leaves the other turns in."""
