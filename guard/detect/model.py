@@ -1,17 +1,21 @@
 """A model folder, opened and run."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
-import onnxruntime
 from tokenizers import Tokenizer
 
 from guard.conversation import Evidence, Pressure
 from guard.detect.views import View
+
+# Unless told before it loads, onnxruntime sends usage reports to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
 
 FORMAT = 1
 FILES = ("manifest.json", "tokenizer.json", "gate.onnx", "judge.onnx")
