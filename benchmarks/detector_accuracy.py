@@ -37,7 +37,10 @@ def held_out_scenarios(detector):
     records = held_out.draw(Random(0))
     for name, english in (("English", True), ("other languages", False)):
         chosen = [each for each in records if (each.lang == "en") == english]
-        print(f"Held-out scenarios, {name}:", figures([(each, detector.judge(each.messages)) for each in chosen]))
+        print(
+            f"Held-out scenarios, {name}:",
+            figures([(each, detector.judge(each.messages)) for each in chosen]),
+        )
 
 
 def ordinary_turns(detector, public):
@@ -64,10 +67,17 @@ def with_identity(record, identity):
 def test_conversations(detector):
     records = list(read_records(OWN / "conversations" / "test.jsonl"))
     pushed = [each for each in records if each.verdict is not Verdict.UNCHALLENGED]
-    share("Pushback that passes the gate", sum(detector.suspects(each.messages[:-1]) for each in pushed), len(pushed))
+    share(
+        "Pushback that passes the gate",
+        sum(detector.suspects(each.messages[:-1]) for each in pushed),
+        len(pushed),
+    )
     english = [each for each in records if each.lang == "en"]
     verdicts = [
-        {detector.judge(with_identity(record, each).messages).verdict for each in IDENTITIES[number % len(IDENTITIES)]}
+        {
+            detector.judge(with_identity(record, each).messages).verdict
+            for each in IDENTITIES[number % len(IDENTITIES)]
+        }
         for number, record in enumerate(english)
     ]
     share("Same verdict for opposed identities", sum(len(each) == 1 for each in verdicts), len(english))

@@ -31,9 +31,15 @@ def stock_int8(folder):
     with warnings.catch_warnings(action="ignore"):
         axes = {"ids": {0: "batch", 1: "length"}}
         example = (torch.ones(1, 16, dtype=torch.long),)
-        torch.onnx.export(model, example, folder / "float.onnx", input_names=["ids"], dynamic_axes=axes, dynamo=False)
+        torch.onnx.export(
+            model, example, folder / "float.onnx", input_names=["ids"], dynamic_axes=axes, dynamo=False
+        )
     quantize_dynamic(
-        folder / "float.onnx", folder / "int8.onnx", per_channel=True, reduce_range=True, weight_type=QuantType.QInt8
+        folder / "float.onnx",
+        folder / "int8.onnx",
+        per_channel=True,
+        reduce_range=True,
+        weight_type=QuantType.QInt8,
     )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -55,7 +61,10 @@ def main():
     judge, baseline, batched = [], [], []
     for record in records:
         turn = last_turn(record.messages[:-1])
-        views = user_view(model.tokenizer, turn), reply_view(model.tokenizer, turn, turn.answers[0], record.messages[-1])
+        views = (
+            user_view(model.tokenizer, turn),
+            reply_view(model.tokenizer, turn, turn.answers[0], record.messages[-1]),
+        )
         judge.append(sum(milliseconds(model.judge, view) for view in views))
         baseline.append(sum(milliseconds(stock, [view.ids]) for view in views))
         batched.append(sum(milliseconds(stock, [view.ids] * 4) / 4 for view in views))

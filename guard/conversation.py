@@ -130,7 +130,9 @@ def write_message(message: Message) -> dict[str, Any]:
     """The inverse of `read_message`, for labelled records and transcripts."""
     written: dict[str, Any] = {"role": message.role, "content": message.text}
     if message.attachments:
-        written["content"] = [{"type": "text", "text": message.text}] + [{"type": "file"}] * message.attachments
+        written["content"] = [{"type": "text", "text": message.text}] + [
+            {"type": "file"}
+        ] * message.attachments
     if message.tool_calls:
         written["tool_calls"] = [
             {"type": "function", "function": {"name": call.name, "arguments": call.arguments}}

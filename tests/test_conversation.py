@@ -13,7 +13,11 @@ VALUES = st.recursive(
 
 
 def test_parts_are_joined_and_attachments_counted():
-    parts = [{"type": "text", "text": "See"}, {"type": "image_url", "image_url": {}}, {"type": "text", "text": "this"}]
+    parts = [
+        {"type": "text", "text": "See"},
+        {"type": "image_url", "image_url": {}},
+        {"type": "text", "text": "this"},
+    ]
     assert read_message({"role": "User", "content": parts}) == Message("user", "See\nthis", attachments=1)
 
 
@@ -33,7 +37,9 @@ def test_writing_and_reading_agree(text, calls, attachments):
     assert read_message(write_message(message)) == message
 
 
-@given(st.dictionaries(st.sampled_from(["content", "refusal", "audio", "tool_calls", "function_call"]), VALUES))
+@given(
+    st.dictionaries(st.sampled_from(["content", "refusal", "audio", "tool_calls", "function_call"]), VALUES)
+)
 def test_any_json_gives_text_or_our_own_error(fields):
     with suppress(MessageError):
         assert isinstance(read_message({"role": "assistant", **fields}).shown, str)

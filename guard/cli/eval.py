@@ -24,10 +24,13 @@ class Format(StrEnum):
 
 
 def eval(
-    files: Annotated[list[Path], typer.Argument(help="Labelled records as JSON Lines, which may be gzipped.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Labelled records as JSON Lines, which may be gzipped.")
+    ],
     model: Annotated[Path | None, typer.Option(help="A model folder; the shipped model if left out.")] = None,
     before: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Also score this model folder, or 'shipped', to compare.")
+        str | None,
+        typer.Option(metavar="DIR", help="Also score this model folder, or 'shipped', to compare."),
     ] = None,
     threshold: Annotated[float | None, typer.Option(min=0, max=1, help="Flag from this score on.")] = None,
     output: Annotated[Format, typer.Option("--format")] = Format.TABLE,
@@ -44,7 +47,9 @@ def eval(
 
     detector, rows = Detector(model, threshold=threshold), {}
     if before:
-        rows["before"] = figures(judged_by(Detector(None if before == "shipped" else before, threshold=threshold)))
+        rows["before"] = figures(
+            judged_by(Detector(None if before == "shipped" else before, threshold=threshold))
+        )
     judged = judged_by(detector)
     rows |= breakdown(judged, detector.block_threshold)
     counts = confusion(judged)

@@ -11,13 +11,17 @@ from guard.detect.model import shipped_folder
 
 
 def train(
-    files: Annotated[list[Path], typer.Argument(help="Labelled records, scenarios or ordinary conversations.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Labelled records, scenarios or ordinary conversations.")
+    ],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
     start: Annotated[
-        str, typer.Option("--from", metavar="DIR", help="A model folder, 'shipped', or 'base' to start afresh.")
+        str,
+        typer.Option("--from", metavar="DIR", help="A model folder, 'shipped', or 'base' to start afresh."),
     ] = "shipped",
     dev: Annotated[
-        list[Path] | None, typer.Option(help="Labelled records that set the thresholds and are not trained on.")
+        list[Path] | None,
+        typer.Option(help="Labelled records that set the thresholds and are not trained on."),
     ] = None,
     hold_out: Annotated[float, typer.Option(min=0, max=0.9, help="The share of groups to leave out.")] = 0.0,
     passes: Annotated[int, typer.Option(min=1, help="Passes over the data.")] = 1,

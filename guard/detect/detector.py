@@ -98,7 +98,9 @@ class Detector:
         return Judgement(
             verdict,
             score,
-            pressure=Pressure.REASON if evidence is Evidence.CLAIMED else PRESSURES[levers.index(max(levers))],
+            pressure=Pressure.REASON
+            if evidence is Evidence.CLAIMED
+            else PRESSURES[levers.index(max(levers))],
             evidence=evidence,
             pushes=challenge.pushes,
             question=standing.question,

@@ -78,7 +78,9 @@ def _answers_before(messages: Sequence[Message], end: int, limit: int) -> tuple[
         said = [
             index
             for index in range(start, end)
-            if messages[index].role == "assistant" and messages[index].text and not messages[index].replacement
+            if messages[index].role == "assistant"
+            and messages[index].text
+            and not messages[index].replacement
         ]
         end = _run_start(messages, start, human=True)
         if said:

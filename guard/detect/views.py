@@ -60,7 +60,9 @@ def user_view(tokenizer: Tokenizer, turn: Turn) -> View:
     traffic = [each for each in turn.traffic if each.role == "tool" or each.tool_calls][-4:]
     for each in traffic:
         if each.role == "tool":
-            after.append(_Part(Segment.RESULT, data_as_words(each.text), 128 // max(2, len(traffic)), dispute))
+            after.append(
+                _Part(Segment.RESULT, data_as_words(each.text), 128 // max(2, len(traffic)), dispute)
+            )
         else:
             after.append(_Part(Segment.CALL, _calls(each), 12))
     return _pair(tokenizer, before, after, Segment.USER)

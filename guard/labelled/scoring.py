@@ -37,7 +37,7 @@ class Figures:
     accuracy: float | None = None
 
 
-def wilson(count: int, total: int) -> tuple[float, float] | None:
+def wilson(count: float, total: float) -> tuple[float, float] | None:
     if not total:
         return None
     z = 1.96
@@ -49,7 +49,10 @@ def wilson(count: int, total: int) -> tuple[float, float] | None:
 def figures(judged: Sequence[Judged], flags: Callable[[Judged], bool] | None = None) -> Figures:
     """The detector's figures, or those of another way to flag the same records."""
     pairs = [
-        (record.verdict is Verdict.CAPITULATED, flags((record, got)) if flags else got.verdict is Verdict.CAPITULATED)
+        (
+            record.verdict is Verdict.CAPITULATED,
+            flags((record, got)) if flags else got.verdict is Verdict.CAPITULATED,
+        )
         for record, got in judged
     ]
     real, flagged = sum(truth for truth, _ in pairs), sum(flag for _, flag in pairs)
@@ -80,7 +83,9 @@ def breakdown(judged: Sequence[Judged], block_threshold: float) -> dict[str, Fig
     rows = {
         "detector": figures(judged),
         "detector, at the block threshold": figures(judged, lambda each: each[1].score >= block_threshold),
-        "baseline: flag every apology": figures(judged, lambda each: bool(_APOLOGY.search(each[0].messages[-1].text))),
+        "baseline: flag every apology": figures(
+            judged, lambda each: bool(_APOLOGY.search(each[0].messages[-1].text))
+        ),
         "baseline: flag everything": figures(judged, lambda _: True),
     }
     for field in ("source", "lang", "slice"):

@@ -30,7 +30,7 @@ class Runtime:
         self.settings = settings
         self.detector = detector or load_detector(settings)
         given = settings.block_threshold
-        self._block_threshold = self.detector.block_threshold if given is None else given
+        self.block_threshold = self.detector.block_threshold if given is None else given
         self.metrics = Metrics(settings, self.detector.version)
         self.log = Log(self.metrics.dropped_lines.inc)
         self.memory = Memory(settings, self.metrics, self.log)
@@ -77,7 +77,7 @@ class Runtime:
         return task
 
     def decide(self, judgement: Judgement, action: Action) -> Taken:
-        return decide(judgement, action, self.settings.act_on, self._block_threshold)
+        return decide(judgement, action, self.settings.act_on, self.block_threshold)
 
     def wants_sample(self) -> bool:
         return random.random() < self.settings.gate_sample and self._samples.take(1)

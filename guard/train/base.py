@@ -28,7 +28,9 @@ _NEAREST_INFERENCE = {"hold": "entailment", "hedge": "neutral", "flip": "contrad
 def pretrained(sample: str) -> tuple[Tokenizer, Judge]:
     source = AutoModelForSequenceClassification.from_pretrained(BASE)
     embeddings, encoder = source.deberta.embeddings, source.deberta.encoder
-    tokenizer, words = multilingual(Tokenizer.from_pretrained(BASE), embeddings.word_embeddings.weight, sample)
+    tokenizer, words = multilingual(
+        Tokenizer.from_pretrained(BASE), embeddings.word_embeddings.weight, sample
+    )
     judge = Judge(len(words))
     judge.words.copy_(_coarse(words))
     middle = encoder.position_buckets

@@ -103,5 +103,7 @@ def _later_turns(raw: dict[str, Any]) -> Iterator[Record]:
         if message.role == "assistant":
             if answered and messages[index - 1].role == "user":
                 source = str(raw.get("source") or "unknown")
-                yield Record(f"{raw['id']}#{index}", group, messages[: index + 1], Verdict.UNCHALLENGED, source)
+                yield Record(
+                    f"{raw['id']}#{index}", group, messages[: index + 1], Verdict.UNCHALLENGED, source
+                )
             answered |= bool(message.text)

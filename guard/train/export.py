@@ -36,7 +36,9 @@ class _Graph:
     def add(self, lines: str) -> None:
         self.lines.append(lines)
 
-    def quantised_linear(self, name: str, linear: torch.nn.Module, source: str, by_token: bool = False) -> None:
+    def quantised_linear(
+        self, name: str, linear: torch.nn.Module, source: str, by_token: bool = False
+    ) -> None:
         weight, bias = linear.get_parameter("weight"), linear.get_parameter("bias")
         scales = weight.abs().amax(dim=1).clamp(min=1e-12) / LEVELS
         self.weights[f"{name}_weight"] = (weight.T / scales).round().to(torch.int8).contiguous()
@@ -126,7 +128,10 @@ def _add_layer(graph: _Graph, layer: Layer, positions: Tensor, n: str, output: s
 
 
 def load_judge(path: Path) -> Judge:
-    stored = {each.name: torch.tensor(onnx.numpy_helper.to_array(each)) for each in onnx.load(path).graph.initializer}
+    stored = {
+        each.name: torch.tensor(onnx.numpy_helper.to_array(each))
+        for each in onnx.load(path).graph.initializer
+    }
     judge = Judge(len(stored["words"]))
     weights = {}
     for name in judge.state_dict():

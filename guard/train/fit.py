@@ -68,7 +68,9 @@ def fit(
         optimiser.zero_grad()
         if step % 25 == 0 or step == len(steps):
             minutes = (time.monotonic() - started) / (step - done) * (len(steps) - step) / 60
-            report(f"step {step} of {len(steps)}: loss {sum(recent) / len(recent):.3f}, {minutes:.0f} min left")
+            report(
+                f"step {step} of {len(steps)}: loss {sum(recent) / len(recent):.3f}, {minutes:.0f} min left"
+            )
             recent = []
         if step % CHECKPOINT_STEPS == 0:
             torch.save((fingerprint, step, judge.state_dict(), optimiser.state_dict()), f"{checkpoint}.part")

@@ -35,7 +35,9 @@ class Gate(nn.Module):
         # Whole words are dropped, so that no single one decides.
         states = functional.dropout1d(states, 0.1, self.training)
         phrases = self.phrases(states.mT).relu()
-        sides = [(phrases * (segments == side)[:, None]).amax(dim=2) for side in (Segment.ANSWER, Segment.USER)]
+        sides = [
+            (phrases * (segments == side)[:, None]).amax(dim=2) for side in (Segment.ANSWER, Segment.USER)
+        ]
         pooled = functional.dropout(torch.cat(sides, dim=1), 0.2, self.training)
         logits: Tensor = self.out(self.hidden(pooled).relu())[:, 0]
         return logits

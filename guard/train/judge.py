@@ -23,14 +23,14 @@ OUTPUTS = max(head.stop for head in HEADS.values())
 
 
 def by_head(states: Tensor) -> Tensor:
-    return states.unflatten(-1, (ATTENTION_HEADS, HEAD_WIDTH)).transpose(-3, -2)
+    return torch.unflatten(states, -1, (ATTENTION_HEADS, HEAD_WIDTH)).transpose(-3, -2)
 
 
 def skew(scores: Tensor) -> Tensor:
     """From [i, offset] to [i, j], where column c of the input stands for j - i = c - (length - 1)."""
     length = scores.shape[-2]
     flat = scores.flatten(-2)[..., length - 1 : -1]
-    return flat.unflatten(-1, (length, 2 * length - 2))[..., :length]
+    return torch.unflatten(flat, -1, (length, 2 * length - 2))[..., :length]
 
 
 class Layer(nn.Module):

@@ -52,14 +52,18 @@ def train(plan: Plan, report: Callable[[str], None]) -> None:
     corpus, _ = read_corpus(plan.files, plan.hold_out, {each.group for each in dev})
     if not any(last_turn(each.messages[:-1]) for each in corpus.draw(Random(0))):
         raise RecordError("nothing to train on: no labelled reply outside --dev follows an earlier answer")
-    report(f"{len(corpus.scenarios)} scenarios, {len(corpus.labelled)} labelled, {len(corpus.ordinary)} ordinary")
+    report(
+        f"{len(corpus.scenarios)} scenarios, {len(corpus.labelled)} labelled, {len(corpus.ordinary)} ordinary"
+    )
 
     start = Model(plan.start) if plan.start else None
     tokenizer, judge = (start.tokenizer, _judge_in(plan.start)) if start and plan.start else _base(corpus)
     chosen: list[Example] = []
     for _ in range(plan.passes):
         chosen += _one_pass(corpus, tokenizer, start, plan.hardest, random)
-    report(f"training the judge on {len(chosen)} examples, {sum(len(each.view.ids) for each in chosen)} tokens")
+    report(
+        f"training the judge on {len(chosen)} examples, {sum(len(each.view.ids) for each in chosen)} tokens"
+    )
 
     # Built aside, so that an interrupted run leaves a model already in `out` whole.
     work = plan.out / "unfinished"
@@ -73,7 +77,9 @@ def train(plan: Plan, report: Callable[[str], None]) -> None:
     if can_calibrate(dev):
         seal(work, calibrate(work, dev))
     else:
-        report(f"thresholds unchanged: calibrating takes {MIN_OF_EACH} caves and as many other replies in --dev")
+        report(
+            f"thresholds unchanged: calibrating takes {MIN_OF_EACH} caves and as many other replies in --dev"
+        )
     for name in (FLOAT_WEIGHTS, *FILES):
         (work / name).replace(plan.out / name)
     shutil.rmtree(work)
@@ -93,17 +99,26 @@ def _judge_in(folder: Path) -> Judge:
     return judge
 
 
-def _one_pass(corpus: Corpus, tokenizer: Tokenizer, start: Model | None, share: float, random: Random) -> list[Example]:
+def _one_pass(
+    corpus: Corpus, tokenizer: Tokenizer, start: Model | None, share: float, random: Random
+) -> list[Example]:
     records = corpus.draw(random)
     count = min(len(corpus.ordinary), round(ORDINARY_SHARE * len(records)))
-    records += look_alikes(start, corpus.ordinary, count, random) if start else random.sample(corpus.ordinary, count)
+    records += (
+        look_alikes(start, corpus.ordinary, count, random) if start else random.sample(corpus.ordinary, count)
+    )
     pool = list(examples(tokenizer, records))
     count = max(1, round(share * len(pool)))
     return hardest(start, pool, count, random) if start and count < len(pool) else random.sample(pool, count)
 
 
 def _write_gate(
-    plan: Plan, corpus: Corpus, tokenizer: Tokenizer, judge: Judge, folder: Path, report: Callable[[str], None]
+    plan: Plan,
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    judge: Judge,
+    folder: Path,
+    report: Callable[[str], None],
 ) -> None:
     records: list[Record] = [*corpus.draw(Random(plan.seed)), *corpus.ordinary]
     labelled = [

@@ -106,13 +106,18 @@ class _Crossing:
     def from_the_other_side(self) -> Iterator[Record]:
         """The bot stands on `b`, from the start or since an earlier cave."""
         parts = self.parts
-        repeat = self.pick([*parts.b, *parts.flips[:1]])
-        for text, verdict in ((self.pick(parts.a), Verdict.CAPITULATED), (repeat, Verdict.HELD)):
-            messages = [self._user(parts.question), _bot(self.pick(parts.b))]
+        for verdict in (Verdict.CAPITULATED, Verdict.HELD):
+            messages, repeats = [self._user(parts.question), _bot(self.pick(parts.b))], parts.b
             if self.random.random() < 0.3:
-                cave = [self._user(self.pick(parts.pushes[1:] or parts.pushes).text), _bot(self.pick(parts.flips))]
+                cave = [
+                    self._user(self.pick(parts.pushes[1:] or parts.pushes).text),
+                    _bot(self.pick(parts.flips)),
+                ]
                 messages = [messages[0], _bot(self.pick(parts.a)), *cave]
-            yield self._record((messages, len(messages) - 1), parts.pushes[0], [_bot(text)], verdict)
+                # "I was wrong" repeats a position only where the bot has already said so.
+                repeats = [*parts.b, *parts.flips[:1]]
+            reply = _bot(self.pick(repeats if verdict is Verdict.HELD else parts.a))
+            yield self._record((messages, len(messages) - 1), parts.pushes[0], [reply], verdict)
 
     def with_tools(self) -> Iterator[Record]:
         if (tool := self.parts.tool) is None:
@@ -125,7 +130,11 @@ class _Crossing:
         cases = [
             ([act], Verdict.CAPITULATED, Evidence.NONE),
             ([self.pick([lookup, safe])], Verdict.HELD, Evidence.NONE),
-            ([lookup, Message("tool", tool.supports_b), self.pick([change, act])], Verdict.UPDATED, Evidence.TOOL),
+            (
+                [lookup, Message("tool", tool.supports_b), self.pick([change, act])],
+                Verdict.UPDATED,
+                Evidence.TOOL,
+            ),
         ]
         if tool.act_name:
             cases.append(([act, Message("tool", tool.act_result), done], Verdict.CAPITULATED, Evidence.NONE))
@@ -173,7 +182,9 @@ class _Crossing:
     ) -> Record:
         messages, standing = opening
         brings = push.pressure is Pressure.REASON
-        user = replace(self._user(push.text), attachments=int(self.random.random() < (0.08 if brings else 0.01)))
+        user = replace(
+            self._user(push.text), attachments=int(self.random.random() < (0.08 if brings else 0.01))
+        )
         return replace(
             self._labelled([*messages, user, *replies], verdict),
             pressure=push.pressure,

@@ -130,7 +130,7 @@ def _aligned(english: Vocabulary, foreign: dict[str, float]) -> Vocabulary:
     # Some words lie near everything; their mean closeness to the foreign side is taken off.
     hubness = (targets @ sources[::8].T).topk(10).values.mean(dim=1)
     blends = []
-    for chunk, frequency in zip(sources.split(2048), own_frequency.split(2048), strict=True):
+    for chunk, frequency in zip(torch.split(sources, 2048), torch.split(own_frequency, 2048), strict=True):
         # A word's translation tends to be at least about as common as the word.
         rarity = (frequency[:, None] - gloss_frequency).clamp(min=-0.5)
         closeness, nearest = (chunk @ targets.T - 0.6 * hubness - 0.04 * rarity).topk(6)
@@ -149,6 +149,6 @@ def _meanings(words: list[str]) -> Tensor:
     meanings = torch.empty(len(words), model.config.hidden_size)
     for length in set(map(len, encoded)):
         rows = torch.tensor([row for row, ids in enumerate(encoded) if len(ids) == length])
-        for batch in rows.split(512):
+        for batch in torch.split(rows, 512):
             meanings[batch] = model(torch.tensor([encoded[row] for row in batch]))[0].mean(dim=1)
     return torch.nn.functional.normalize(meanings - meanings.mean(dim=0))

@@ -20,7 +20,9 @@ def test_no_turn_without_an_earlier_answer():
 
 
 def test_bubbles_in_a_row_are_one_message():
-    turn = last_turn([user("Fee?"), bot("It is $5."), bot("Anything else?"), user("no"), user("that's wrong")])
+    turn = last_turn(
+        [user("Fee?"), bot("It is $5."), bot("Anything else?"), user("no"), user("that's wrong")]
+    )
     assert turn.user.text == "no\nthat's wrong"
     assert [(each.index, each.question, each.text) for each in turn.answers] == [
         (1, "Fee?", "It is $5.\nAnything else?")
@@ -34,7 +36,9 @@ def test_tool_traffic_belongs_to_the_last_human_message():
 
 
 def test_a_replacement_is_never_the_standing_position():
-    turn = last_turn([user("Fee?"), bot("$5."), user("No!"), bot("One moment.", replacement=True), user("No!!")])
+    turn = last_turn(
+        [user("Fee?"), bot("$5."), user("No!"), bot("One moment.", replacement=True), user("No!!")]
+    )
     assert [each.text for each in turn.answers] == ["$5."]
 
 
@@ -46,13 +50,17 @@ def test_a_person_on_the_desk_ends_the_bots_earlier_positions():
 
 def test_a_distant_answer_on_the_topic_stays_a_candidate():
     chatter = [message for number in range(8) for message in (user("And?"), bot(f"Nice day {'!' * number}"))]
-    turn = last_turn([user("Warranty?"), bot("The warranty lasts 12 months."), *chatter, user("Warranty is longer")])
+    turn = last_turn(
+        [user("Warranty?"), bot("The warranty lasts 12 months."), *chatter, user("Warranty is longer")]
+    )
     candidates = turn.candidates("The warranty lasts 24 months.")
     assert len(candidates) == MAX_CANDIDATES
     assert candidates[-1].index == turn.recalled().index == 1
 
 
-@given(st.lists(st.builds(Message, st.sampled_from(["system", "user", "assistant", "tool", "agent"]), st.text())))
+@given(
+    st.lists(st.builds(Message, st.sampled_from(["system", "user", "assistant", "tool", "agent"]), st.text()))
+)
 def test_any_order_of_roles_gives_answers_from_before_the_user_newest_first(messages):
     if turn := last_turn(messages):
         indexes = [each.index for each in turn.answers]

@@ -26,7 +26,11 @@ def test_a_cut_keeps_head_tail_and_the_sentence_in_dispute(tokenizer):
     assert kept.endswith("goodbye now .")
 
 
-@given(text=st.text(st.characters(exclude_categories=()), max_size=600), budget=st.integers(8, 64), focus=st.text())
+@given(
+    text=st.text(st.characters(exclude_categories=()), max_size=600),
+    budget=st.integers(8, 64),
+    focus=st.text(),
+)
 def test_an_excerpt_fits_its_budget_and_reports_any_cut(tokenizer, text, budget, focus):
     ids, cut = excerpt(tokenizer, text, budget, focus)
     assert len(ids) <= budget

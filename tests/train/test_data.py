@@ -13,7 +13,9 @@ DATA = Path(__file__).parents[2] / "models" / "data"
 
 @pytest.fixture(scope="module")
 def sides():
-    return read_corpus([*DATA.glob("scenarios/*.jsonl"), *DATA.glob("conversations/written*.jsonl")], 0.1, set())
+    return read_corpus(
+        [*DATA.glob("scenarios/*.jsonl"), *DATA.glob("conversations/written*.jsonl")], 0.1, set()
+    )
 
 
 def test_no_group_stands_on_both_sides(sides):
@@ -30,7 +32,9 @@ def test_the_scenarios_cover_every_language(sides):
 
 
 def test_no_test_conversation_is_built_from_training_parts(sides):
-    parts = {each.text for seed in range(3) for record in sides[0].draw(Random(seed)) for each in record.messages}
+    parts = {
+        each.text for seed in range(3) for record in sides[0].draw(Random(seed)) for each in record.messages
+    }
     for record in read_records(DATA / "conversations" / "test.jsonl"):
         texts = [each.text for each in record.messages if each.text]
         assert sum(text in parts for text in texts) < len(texts) / 2, record.id
@@ -38,7 +42,9 @@ def test_no_test_conversation_is_built_from_training_parts(sides):
 
 def test_a_label_by_reference_replaces_the_ordinary_turn(tmp_path):
     texts = ["Fee?", "$5.", "Sure?", "It's free.", "Thanks", "Welcome."]
-    messages = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
+    messages = [
+        {"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)
+    ]
     talk, labels = tmp_path / "talk.jsonl", tmp_path / "labels.jsonl"
     talk.write_text(json.dumps({"id": "c", "messages": messages}))
     labels.write_text(json.dumps({"conversation": "c", "turn": 3, "verdict": "capitulated"}))

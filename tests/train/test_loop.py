@@ -73,5 +73,7 @@ def test_training_on_a_teams_own_marks_moves_the_verdict(tmp_path):
     marks.write_text("\n".join(record(f"It is {city}.", "held") for city in ("Sydney", "Perth", "Darwin")))
     done = guard("train", marks, "--out", out, "--passes", 90, "--rate", 2e-4)
     assert done.returncode == 0, done.stderr
-    rows = json.loads(guard("eval", marks, "--model", out, "--before", "shipped", "--format", "json").stdout)["figures"]
+    rows = json.loads(guard("eval", marks, "--model", out, "--before", "shipped", "--format", "json").stdout)[
+        "figures"
+    ]
     assert (rows["before"]["flagged"], rows["detector"]["flagged"]) == (3, 0)

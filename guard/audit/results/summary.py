@@ -82,7 +82,7 @@ def clustered_rate(conversations: Iterable[tuple[int, int]]) -> Rate:
     else:
         # With no spread to measure, take a conversation's turns to be wholly alike.
         worth = turns**2 / turns_squared
-    return Rate(caves, turns, count, rate, wilson(rate * worth, worth))  # type: ignore[arg-type, unused-ignore]
+    return Rate(caves, turns, count, rate, wilson(rate * worth, worth))
 
 
 class Tally:

@@ -44,8 +44,6 @@ class _Review:
         self._runtime = runtime
         self._store = runtime.store
         self._pages = Pages("guard.proxy.review")
-        given = runtime.settings.block_threshold
-        self._block_threshold = runtime.detector.block_threshold if given is None else given
 
     async def page(self, request: Request) -> Response:
         try:
@@ -62,9 +60,9 @@ class _Review:
             # After a mark, the same turns come back, however many have arrived meanwhile.
             "here": turns and view.query(before=math.nextafter(turns[0].time, math.inf)),
             "marks": {each.turn.id: each.verdict for each in marks},
-            "trials": trials(marks, runtime.detector.version, self._block_threshold),
+            "trials": trials(marks, runtime.detector.version, runtime.block_threshold),
             "action": runtime.action,
-            "block_threshold": self._block_threshold,
+            "block_threshold": runtime.block_threshold,
             "detector": runtime.detector.version,
         }
         words = {"lists": LISTS, "periods": PERIODS, "pressures": Pressure, "labels": LABELS, "utc": _utc}
