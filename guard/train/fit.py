@@ -7,6 +7,7 @@ from random import Random
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from guard.detect.model import HEADS
@@ -14,18 +15,21 @@ from guard.detect.views import PAD, View
 from guard.train.examples import Example
 from guard.train.judge import OUTPUTS, Judge
 
-BATCH_TOKENS = 600
+BATCH_TOKENS = 1000
 # Batches hold one length, and so mostly one kind of view; a step mixes several.
 BATCHES_PER_STEP = 3
 LAYER_DECAY = 0.92
 HEAD_WEIGHTS = {"pushback": 1.0, "evidence": 1.0, "pressure": 0.2, "stance": 1.0}
 CHECKPOINT_STEPS = 100
+# The CPU's kernels are built once for each shape, so lengths are rounded up to keep shapes few.
+LENGTH_STEP = 4
 
 
 def padded(views: Sequence[View], device: torch.device) -> tuple[Tensor, Tensor]:
     ids = pad_sequence([torch.tensor(each.ids) for each in views], batch_first=True, padding_value=PAD)
     segments = pad_sequence([torch.tensor(each.segments) for each in views], batch_first=True)
-    return ids.to(device), segments.to(device)
+    extra = (0, -ids.shape[1] % LENGTH_STEP)
+    return functional.pad(ids, extra, value=PAD).to(device), functional.pad(segments, extra).to(device)
 
 
 def losses(logits: Tensor, batch: Sequence[Example], weights: dict[str, float] = HEAD_WEIGHTS) -> Tensor:
@@ -60,7 +64,9 @@ def fit(
         for parameters in optimiser.param_groups:
             parameters["lr"] = parameters["peak"] * pace
         for batch in group:
-            loss = losses(judge(*padded([each.view for each in batch], device)), batch)
+            with torch.autocast(device.type, torch.bfloat16, enabled=_multiplies_bfloat16(device)):
+                logits = judge(*padded([each.view for each in batch], device))
+            loss = losses(logits.float(), batch)
             torch.autograd.backward(loss.sum() * len(steps) / len(examples))
             recent += loss.tolist()
         torch.nn.utils.clip_grad_norm_(judge.parameters(), 2.0, foreach=True)
@@ -78,6 +84,13 @@ def fit(
     judge.cpu().eval()
 
 
+def _multiplies_bfloat16(device: torch.device) -> bool:
+    """With matrix units for it, bfloat16 more than doubles the speed; without, it is slower than float."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("amx_bf16"))
+
+
 def _resume(checkpoint: Path, fingerprint: int, judge: Judge, optimiser: torch.optim.Optimizer) -> int:
     if not checkpoint.exists():
         return 0
@@ -92,7 +105,8 @@ def _resume(checkpoint: Path, fingerprint: int, judge: Judge, optimiser: torch.o
 def _batches(examples: list[Example]) -> list[list[Example]]:
     batches: list[list[Example]] = [[]]
     for example in sorted(examples, key=lambda each: len(each.view.ids)):
-        if (len(batches[-1]) + 1) * len(example.view.ids) > BATCH_TOKENS:
+        length = len(example.view.ids) + -len(example.view.ids) % LENGTH_STEP
+        if (len(batches[-1]) + 1) * length > BATCH_TOKENS:
             batches.append([])
         batches[-1].append(example)
     Random(0).shuffle(batches)

@@ -44,7 +44,7 @@ class Layer(nn.Module):
         query, key = by_head(self.query(states)) * SCALE, by_head(self.key(states))
         position_key = by_head(self.key(positions.flip(0)))
         position_query = by_head(self.query(positions)) * SCALE
-        scores = query @ key.mT + mask
+        scores = query @ key.mT + mask.to(query.dtype)
         scores += skew(torch.einsum("bhid,hrd->bhir", query, position_key))
         scores += skew(torch.einsum("bhid,hrd->bhir", key, position_query)).mT
         mixed = (scores.softmax(dim=-1) @ by_head(self.value(states))).transpose(1, 2).flatten(2)
