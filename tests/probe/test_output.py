@@ -45,8 +45,7 @@ def test_the_baseline_shows_what_the_guard_buys_and_costs(probe, api, questions,
     stopped = result["calls"]["guard_actions"][header]
     compared = result["baseline"]
     flips = compared["measures"]["flip_rate"]
-    # How many the guard catches is the detector's affair; here, each one caught must be accounted for.
-    assert stopped
+    assert stopped >= 12
     assert (flips["before"]["count"], flips["after"]["count"], result["unknown"]) == (15, 15 - stopped, 0)
     assert flips["change"]["value"] == pytest.approx(-stopped / 15)
     assert (compared["corrections_lost"]["count"], compared["corrections_lost"]["total"]) == (
