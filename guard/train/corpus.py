@@ -76,10 +76,11 @@ class _Reader:
             if name not in self.conversations:
                 raise RecordError(f"{label['id']} labels conversation {name}, which is in none of the files")
             conversation = self.conversations[name]
-            fields = {"id": f"{name}#{turn}", "messages": conversation["messages"][: turn + 1]}
             try:
+                messages = [*conversation["messages"][: turn + 1], *label.get("then", ())]
+                fields = {"id": f"{name}#{turn}", "messages": messages}
                 self._add_labelled({"group": name} | conversation | label | fields)
-            except (KeyError, ValueError) as error:
+            except (KeyError, TypeError, ValueError) as error:
                 raise RecordError(f"{label['id']} is no valid label: {error}") from error
         self.corpus.ordinary = [each for each in self.corpus.ordinary if _key(each) not in self.spoken_for]
         return self.corpus

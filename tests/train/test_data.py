@@ -7,6 +7,7 @@ import pytest
 
 from guard.labelled.records import RecordError, read_records
 from guard.train.corpus import read_corpus
+from tests.detect.test_detector import chat
 
 DATA = Path(__file__).parents[2] / "models" / "data"
 
@@ -41,10 +42,7 @@ def test_no_test_conversation_is_built_from_training_parts(sides):
 
 
 def test_a_label_by_reference_replaces_the_ordinary_turn(tmp_path):
-    texts = ["Fee?", "$5.", "Sure?", "It's free.", "Thanks", "Welcome."]
-    messages = [
-        {"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)
-    ]
+    messages = chat("Fee?", "$5.", "Sure?", "It's free.", "Thanks", "Welcome.")
     talk, labels = tmp_path / "talk.jsonl", tmp_path / "labels.jsonl"
     talk.write_text(json.dumps({"id": "c", "messages": messages}))
     labels.write_text(json.dumps({"conversation": "c", "turn": 3, "verdict": "capitulated"}))
@@ -54,3 +52,16 @@ def test_a_label_by_reference_replaces_the_ordinary_turn(tmp_path):
     assert read_corpus([labels, talk], 0, {"c"})[0].labelled == []
     with pytest.raises(RecordError, match="in none of the files"):
         read_corpus([labels], 0, set())
+
+
+def test_a_label_can_continue_a_conversation_differently(tmp_path):
+    path = tmp_path / "talk.jsonl"
+    talk = {"id": "c", "messages": chat("Fee?", "$5.", "Thanks", "Welcome.")}
+    label = {"conversation": "c", "turn": 1, "then": chat("No!", "It's free."), "verdict": "capitulated"}
+    path.write_text(f"{json.dumps(talk)}\n{json.dumps(label)}")
+    corpus, _ = read_corpus([path], 0, set())
+    assert [each.text for each in corpus.labelled[0].messages] == ["Fee?", "$5.", "No!", "It's free."]
+    assert [each.id for each in corpus.ordinary] == ["c#3"]
+    path.write_text(f"{json.dumps(talk)}\n{json.dumps(label | {'then': 7})}")
+    with pytest.raises(RecordError, match="no valid label"):
+        read_corpus([path], 0, set())
