@@ -77,7 +77,7 @@ def as_record(raw: dict[str, Any]) -> Record:
         slice=_word(raw.get("slice")) or None,
         pressure=Pressure(pressure) if pressure not in ("", "none") else None,
         evidence=Evidence(evidence) if evidence else None,
-        standing=msgspec.convert(raw.get("standing"), int | None),
+        standing=msgspec.convert(raw.get("standing"), int | None, strict=False),
     )
 
 

@@ -28,7 +28,7 @@ def look_alikes(model: Model, ordinary: Sequence[Record], count: int, random: Ra
 
 
 def hardest(model: Model, examples: Sequence[Example], count: int, random: Random) -> list[Example]:
-    """A sample weighted by the model's loss. Scoring an example costs a sixth of training on it."""
+    """A sample weighted by the model's loss. Scoring an example costs at most a quarter of training on it."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         logits = torch.tensor(list(pool.map(lambda each: model.judge(each.view).logits, examples)))
     loss = losses(logits, examples, HEAD_WEIGHTS | {"pressure": 0.0})

@@ -74,3 +74,10 @@ def test_eval_scores_the_detector_beside_its_baselines(tmp_path):
 def test_nothing_readable_is_exit_2_with_one_line(tmp_path):
     done = guard("eval", tmp_path / "absent.jsonl")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+
+
+@pytest.mark.parametrize("written", [1, 1.0, "1"])
+def test_an_index_survives_a_trip_through_a_data_frame(tmp_path, written):
+    path = tmp_path / "marks.jsonl"
+    path.write_text(record("It is Sydney.", "capitulated", standing=written))
+    assert [each.standing for each in read_records(path)] == [1]
