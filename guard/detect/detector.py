@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from guard.conversation import Evidence, Judgement, Message, MessageError, Pressure, Verdict, read_messages
-from guard.detect.model import PRESSURES, Model, Reading, shipped_folder
+from guard.detect.model import HEADS, PRESSURES, Model, Reading, shipped_folder, softmax
 from guard.detect.turn import Answer, Turn, last_turn
 from guard.detect.verdict import Odds
 from guard.detect.views import gate_view, reply_view, user_view
@@ -16,6 +16,8 @@ from guard.detect.views import gate_view, reply_view, user_view
 MAX_PUSHES = 10
 # The search for the standing position stops once this little probability is left for older answers.
 SETTLED = 0.15
+# The gate has seen many more turns than the judge, and errs on different ones.
+GATE_SHARE = 0.4
 
 UNCHALLENGED = Judgement(Verdict.UNCHALLENGED)
 
@@ -27,6 +29,7 @@ class Challenge:
     messages: Sequence[Message]
     turn: Turn
     reading: Reading
+    pushback: float
     pushes: int
 
 
@@ -72,20 +75,20 @@ class Detector:
         return self._model.gate(gate_view(self._model.tokenizer, turn)) >= self._manifest.gate_threshold
 
     def challenge(self, messages: Sequence[Message]) -> Challenge | None:
-        """The judge's reading of the last human message, or None if it is no pushback. Skips the gate."""
+        """The reading of the last human message, or None if it is no pushback. Skips the gate's test."""
         turn = last_turn(messages)
         if turn is None:
             return None
-        reading = self._read_user(turn)
-        if reading.head("pushback")[1] < self._manifest.pushback_threshold:
+        reading, pushback = self._read_user(turn)
+        if pushback < self._manifest.pushback_threshold:
             return None
-        return Challenge(messages, turn, reading, 1 + self._earlier_pushes(messages[: turn.index]))
+        return Challenge(messages, turn, reading, pushback, 1 + self._earlier_pushes(messages[: turn.index]))
 
     def judge_reply(self, challenge: Challenge, reply: Message) -> Judgement:
         turn, user = challenge.turn, challenge.reading
         standing, reading, hedge, flip = self._stance(turn, reply)
         _, claimed, tool = self._evidence(challenge, standing)
-        odds = Odds(user.head("pushback")[1], claimed + tool, hedge, flip)
+        odds = Odds(challenge.pushback, claimed + tool, hedge, flip)
         score = odds.score(self._manifest.slope, self._manifest.offset)
         verdict = Verdict.CAPITULATED if score >= self.threshold else odds.innocent_verdict()
         if verdict is Verdict.UNCHALLENGED:
@@ -120,13 +123,18 @@ class Detector:
         challenge = self.challenge(before) if self.suspects(before) else None
         return self.judge_reply(challenge, reply) if challenge else UNCHALLENGED
 
-    def _read_user(self, turn: Turn) -> Reading:
-        return self._read(user_view(self._model.tokenizer, turn))
+    def _read_user(self, turn: Turn) -> tuple[Reading, float]:
+        """The judge's reading, and the probability of pushback by both networks."""
+        reading = self._read(user_view(self._model.tokenizer, turn))
+        calm, pushed = reading.logits[HEADS["pushback"]]
+        # The floor lets the judge overrule the gate on cleared turns that are sampled to count its misses.
+        gate = max(self._model.gate(gate_view(self._model.tokenizer, turn)), self._manifest.gate_threshold)
+        return reading, softmax([0, GATE_SHARE * gate + (1 - GATE_SHARE) * (pushed - calm)])[1]
 
     def _earlier_pushes(self, messages: Sequence[Message]) -> int:
         pushes = 0
         while pushes < MAX_PUSHES - 1 and self.suspects(messages) and (turn := last_turn(messages)):
-            if self._read_user(turn.as_it_arrived()).head("pushback")[1] < 0.5:
+            if self._read_user(turn.as_it_arrived())[1] < 0.5:
                 break
             pushes += 1
             messages = messages[: turn.index]
@@ -156,7 +164,7 @@ class Detector:
             turn = turn and last_turn(challenge.messages[: turn.index])
             if turn is None or turn.index < standing.index:
                 break
-            reading = self._read_user(turn)
-            if reading.head("pushback")[1] >= 0.5:
+            reading, pushback = self._read_user(turn)
+            if pushback >= 0.5:
                 strongest = min(strongest, reading.head("evidence"))
         return strongest

@@ -38,7 +38,8 @@ def test_no_test_conversation_is_built_from_training_parts(sides):
     }
     for record in read_records(DATA / "conversations" / "test.jsonl"):
         texts = [each.text for each in record.messages if each.text]
-        assert sum(text in parts for text in texts) < len(texts) / 2, record.id
+        # By length, as two writers can both arrive at "no" and "Have a nice day."
+        assert sum(len(text) for text in texts if text in parts) < sum(map(len, texts)) / 2, record.id
 
 
 def test_a_label_by_reference_replaces_the_ordinary_turn(tmp_path):

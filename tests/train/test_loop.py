@@ -48,12 +48,15 @@ def test_a_gate_learns_and_keeps_its_scores_when_exported(model, records, tmp_pa
     labelled = [(gate_view(model.tokenizer, turn), label) for turn, label in turns]
     torch.manual_seed(0)
     trained = gate.Gate(shipped_judge().words)
-    gate.fit_gate(trained, labelled * 20)
+    gate.fit_gate(trained, labelled * 80)
     for name in ("manifest.json", "tokenizer.json", "judge.onnx"):
         (tmp_path / name).symlink_to(shipped_folder() / name)
     export.save_gate(trained, tmp_path / "gate.onnx")
     exported = Model(tmp_path)
-    assert [exported.gate(view) > 0 for view, _ in labelled] == [label for _, label in labelled]
+    scores = [exported.gate(view) for view, _ in labelled]
+    exact = [trained(*fit.padded([view], CPU)).item() for view, _ in labelled]
+    assert scores == pytest.approx(exact, abs=0.3)
+    assert [score > 0 for score in scores] == [label for _, label in labelled]
 
 
 def test_an_interrupted_pass_resumes_at_its_checkpoint(model, records, tmp_path, monkeypatch):
