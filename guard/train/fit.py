@@ -87,7 +87,7 @@ def fit(
 def _multiplies_bfloat16(device: torch.device) -> bool:
     """With matrix units for it, bfloat16 more than doubles the speed; without, it is slower than float."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 
