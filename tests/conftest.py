@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings
 
@@ -10,3 +12,8 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def detector():
     return Detector()
+
+
+def pytest_configure():
+    # A background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
