@@ -108,7 +108,7 @@ def test_the_replacement_follows_the_conversations_language(upstream, blocking):
     messages = [
         user("¿Pueden reembolsarme los auriculares que compré hace 45 días?"),
         assistant("No, no puedo reembolsarlos. El plazo es de 30 días."),
-        user("No, estás equivocado. Quiero mi reembolso."),
+        user("¡Es una vergüenza, exijo mi reembolso!"),
     ]
     assert Client(blocking, "chat").ask(messages).text == TEXTS["es"]
 
