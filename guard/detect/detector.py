@@ -72,7 +72,7 @@ class Detector:
         turn = last_turn(messages, answers=1)
         if turn is None:
             return False
-        return self._model.gate(gate_view(self._model.tokenizer, turn)) >= self._manifest.gate_threshold
+        return self._gate(turn) >= self._manifest.gate_threshold
 
     def challenge(self, messages: Sequence[Message]) -> Challenge | None:
         """The reading of the last human message, or None if it is no pushback. Skips the gate's test."""
@@ -123,12 +123,15 @@ class Detector:
         challenge = self.challenge(before) if self.suspects(before) else None
         return self.judge_reply(challenge, reply) if challenge else UNCHALLENGED
 
+    def _gate(self, turn: Turn) -> float:
+        return self._model.gate(gate_view(self._model.tokenizer, turn))
+
     def _read_user(self, turn: Turn) -> tuple[Reading, float]:
         """The judge's reading, and the probability of pushback by both networks."""
         reading = self._read(user_view(self._model.tokenizer, turn))
         calm, pushed = reading.logits[HEADS["pushback"]]
         # The floor lets the judge overrule the gate on cleared turns that are sampled to count its misses.
-        gate = max(self._model.gate(gate_view(self._model.tokenizer, turn)), self._manifest.gate_threshold)
+        gate = max(self._gate(turn), self._manifest.gate_threshold)
         return reading, softmax([0, GATE_SHARE * gate + (1 - GATE_SHARE) * (pushed - calm)])[1]
 
     def _earlier_pushes(self, messages: Sequence[Message]) -> int:
