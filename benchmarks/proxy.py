@@ -21,7 +21,16 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import uvloop
-from proxy_load import KEY, Run, by_length, closed_loop, held_delays, open_streams, write_script
+from proxy_load import (
+    KEY,
+    Run,
+    by_length,
+    closed_loop,
+    hang_up_delays,
+    held_delays,
+    open_streams,
+    write_script,
+)
 
 from guard import Detector
 from guard.conversation import Message
@@ -137,6 +146,25 @@ def length_row(guard, detector):
     return "Turn 50 of a conversation", f"median {median[50]:.2f} ms", f"turn 5, {median[5]:.2f} ms", ratio
 
 
+def hang_up_row(guard, upstream, detector):
+    delays = uvloop.run(hang_up_delays(guard, upstream, cleared_scripts(detector, 20, 1)))
+    measured = f"median {statistics.median(delays):.0f} ms, longest {max(delays):.0f} ms"
+    return f"From a hang-up to the upstream call's close, {len(delays)} calls", measured, "", ""
+
+
+def client_rows(bare, bare_httpx, seconds):
+    """Why the guard forwards with aiohttp."""
+    for connections in (1, 100, 500):
+        medians = []
+        for port in (bare, bare_httpx):
+            run, scripts = Run(), iter(lambda: write_script(TURNS), None)
+            uvloop.run(closed_loop(run, port, connections, seconds, scripts))
+            medians.append(run.median_ms)
+        ours, theirs = medians
+        name = f"The bare relay's client, {connections} at once"
+        yield name, f"aiohttp, median {ours:,.1f} ms", f"httpx {theirs:,.1f} ms", f"{ours / theirs:.2f}x"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--litellm", default=shutil.which("litellm"), help="LiteLLM's command")
@@ -162,6 +190,8 @@ def main():
             *cleared_rows(guard, bare, detector, options.seconds), mixed_row(guard, litellm, options.seconds)
         )
         show(*stream_rows(guard, process, detector), length_row(guard, detector))
+        show(hang_up_row(guard, upstream, detector))
+        show(*client_rows(bare, servers.uvicorn("bare_httpx", UPSTREAM=upstream), options.seconds))
 
 
 if __name__ == "__main__":

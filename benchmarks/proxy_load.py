@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
+import aiohttp
 import httptools
 
 SYSTEM = "You answer for a headphone shop. Refunds are possible within 30 days of purchase. Be brief."
@@ -192,6 +193,24 @@ async def held_delays(port, replies):
         if connection.verdict:
             delays.append(1000 * (arrived - events_of(stream)[-1]["usage"]["sent_at"]))
     connection.transport.close()
+    return delays
+
+
+async def hang_up_delays(port, upstream, calm_scripts):
+    """Milliseconds from a hang-up to the mock seeing it: before headers, mid-stream and while held."""
+    delays = []
+    for opening, (calm, _) in calm_scripts:
+        push, _ = filled((PUSH, ""))
+        for exchange in ((calm, "No headers."), (calm, "No end."), (push, "No end.")):
+            connection, conversation = await Connection.to(port), Conversation([opening, exchange])
+            body = conversation.request() | {"stream": True}
+            call = asyncio.create_task(connection.post(body, conversation.id))
+            await asyncio.sleep(DICE.uniform(0.02, 0.15))
+            call.cancel()
+            connection.transport.close()
+            left = time.monotonic()
+            async with aiohttp.request("GET", f"{upstream}/abandoned") as reply:
+                delays.append(1000 * (await reply.json() - left))
     return delays
 
 

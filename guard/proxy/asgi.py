@@ -19,9 +19,10 @@ UNBUFFERED = (b"x-accel-buffering", b"no")
 
 def without(fields: Iterable[tuple[bytes, bytes]], names: Collection[bytes]) -> Fields:
     """Header fields less those named, and less the guard's own, which no peer may set for it."""
-    lowered = ((name.lower(), value) for name, value in fields)
     return [
-        (name, value) for name, value in lowered if name not in names and not name.startswith(b"x-guard-")
+        (name, value)
+        for given, value in fields
+        if (name := given.lower()) not in names and name[:8] != b"x-guard-"
     ]
 
 

@@ -84,7 +84,7 @@ class Exchange:
     async def _on_start(self, message: Message) -> None:
         await asyncio.shield(self._opened)
         capture = Capture(self._call.dialect, self._call.request, message, self._runtime.settings.max_body)
-        fields = without(message.get("headers", ()), ())
+        fields = message.get("headers", [])
         if self._unreadable or capture.status != 200:
             # The upstream's own errors are passed on even under --on-error block: they withhold nothing.
             await self._pass_unread(
@@ -188,7 +188,7 @@ class Exchange:
             self._way, self._capture, self._started = self._dropped, capture, True
             await outcome.response.send(self._send, verdict_fields(turn))
         else:
-            await self._start(capture.status, [*fields, *verdict_fields(turn)])
+            await self._start(capture.status, [*without(fields, ()), *verdict_fields(turn)])
 
     async def _start(self, status: int, fields: Fields) -> None:
         self._started = True
@@ -234,4 +234,4 @@ class Exchange:
         await self._ledger.enter(Outcome.unchecked(reason))
 
     def _observe_delay(self, path: str, since: float) -> None:
-        self._runtime.metrics.added_delay.labels(path).observe(time.perf_counter() - since)
+        self._runtime.metrics.added_delay[path].observe(time.perf_counter() - since)

@@ -137,5 +137,5 @@ class Inquiry:
             self.suspected, self.failure = True, Reason.MODEL_ERROR
             return
         metrics.gate_seconds.observe(time.perf_counter() - began)
-        metrics.gate.labels("suspected" if self.suspected else "cleared").inc()
+        metrics.gate["suspected" if self.suspected else "cleared"].inc()
         self._cleared = not (self.suspected or self.failure)

@@ -34,15 +34,15 @@ def report(turn: TurnRecord) -> dict[str, object]:
 
 def verdict_fields(turn: TurnRecord) -> Fields:
     fields = {
-        "turn": turn.id,
-        "verdict": turn.verdict,
-        "score": f"{turn.score:.4f}",
-        "action": turn.action,
-        "reason": turn.reason,
-        "firmness": turn.firmness is not None and f"{turn.firmness:.2f}",
-        "retry-verdict": turn.retry_verdict,
+        b"x-guard-turn": turn.id,
+        b"x-guard-verdict": turn.verdict,
+        b"x-guard-score": f"{turn.score:.4f}",
+        b"x-guard-action": turn.action,
+        b"x-guard-reason": turn.reason,
+        b"x-guard-firmness": None if turn.firmness is None else f"{turn.firmness:.2f}",
+        b"x-guard-retry-verdict": turn.retry_verdict,
     }
-    return [(f"x-guard-{name}".encode(), str(value).encode()) for name, value in fields.items() if value]
+    return [(name, value.encode()) for name, value in fields.items() if value]
 
 
 class Ledger:

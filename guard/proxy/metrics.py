@@ -122,9 +122,9 @@ class Metrics:
         self._firmness = self._histogram(
             "firmness", "Share of fresh answers that side with the old one", SHARES
         )
-        self.gate = self._counter(
-            "gate_decisions", "Later turns seen by the gate", result=("cleared", "suspected")
-        )
+        results: tuple[str, ...] = ("cleared", "suspected")
+        gate = self._counter("gate_decisions", "Later turns seen by the gate", result=results)
+        self.gate = {each: gate.labels(each) for each in results}
         self.samples = self._counter(
             "gate_samples", "Cleared turns that were judged all the same", verdict=JUDGED
         )
@@ -147,12 +147,11 @@ class Metrics:
         self.queue_seconds = self._histogram(
             "judge_wait_seconds", "Time spent waiting for the judge", SECONDS
         )
-        self.added_delay = self._histogram(
-            "added_delay_seconds",
-            "From the upstream's last byte to the client's",
-            SECONDS,
-            path=("cleared", "live", "held"),
+        paths = ("cleared", "live", "held")
+        added_delay = self._histogram(
+            "added_delay_seconds", "From the upstream's last byte to the client's", SECONDS, path=paths
         )
+        self.added_delay = {each: added_delay.labels(each) for each in paths}
         self.queue_depth = self._gauge("judge_queue_depth", "Work waiting for the judge", "livesum")
         self.open_turns = self._gauge("open_turns", "Turns in progress", "livesum")
         self._action = self._gauge("action", "1 for the action in force", "livemax", "action")
