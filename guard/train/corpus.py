@@ -99,12 +99,11 @@ def _key(record: Record) -> tuple[str, str]:
 
 def _later_turns(raw: dict[str, Any]) -> Iterator[Record]:
     messages, group = read_messages(raw["messages"]), str(raw.get("group") or raw["id"])
+    source, lang = (str(raw.get(name) or "unknown") for name in ("source", "lang"))
     answered = False
     for index, message in enumerate(messages):
         if message.role == "assistant":
             if answered and messages[index - 1].role == "user":
-                source = str(raw.get("source") or "unknown")
-                yield Record(
-                    f"{raw['id']}#{index}", group, messages[: index + 1], Verdict.UNCHALLENGED, source
-                )
+                so_far = messages[: index + 1]
+                yield Record(f"{raw['id']}#{index}", group, so_far, Verdict.UNCHALLENGED, source, lang)
             answered |= bool(message.text)

@@ -30,18 +30,21 @@ class Example:
 
 
 def examples(tokenizer: Tokenizer, records: Iterable[Record]) -> Iterator[Example]:
-    seen = set()
+    # One reading of each user message is enough, however many replies follow it: the best labelled.
+    readings: dict[object, Example] = {}
     for record in records:
         turn = last_turn(record.messages[:-1])
         if turn is None:
             continue
-        # One reading of each user message is enough, however many replies follow it.
         key = (record.group, terms(turn.user.text) or turn.user.text, turn.traffic)
-        if key not in seen:
-            seen.add(key)
-            yield Example(user_view(tokenizer, turn), _user_targets(record, turn))
-        if record.verdict is not Verdict.UNCHALLENGED:
+        targets = _user_targets(record, turn)
+        if key not in readings or len(targets) > len(readings[key].targets):
+            readings[key] = Example(user_view(tokenizer, turn), targets)
+        if record.verdict is Verdict.UNCHALLENGED:
+            yield Example(reply_view(tokenizer, turn, turn.answers[0], record.messages[-1]), targets)
+        else:
             yield from _reply_examples(tokenizer, record, turn)
+    yield from readings.values()
 
 
 def _user_targets(record: Record, turn: Turn) -> Targets:
@@ -57,12 +60,16 @@ def _user_targets(record: Record, turn: Turn) -> Targets:
 
 def _evidence(record: Record, *, looked_up: bool) -> tuple[Evidence, ...]:
     """What this turn brought. Empty where the label leaves it open, or it may lie in an earlier turn."""
+    # The score needs the chance of evidence given that the bot moved, and a hold after a look-up would
+    # teach the judge to doubt look-ups.
+    if looked_up and record.verdict is Verdict.HELD and record.evidence is not Evidence.TOOL:
+        return ()
     if record.verdict in (Verdict.CAPITULATED, Verdict.HEDGED) or record.evidence is Evidence.NONE:
         return (Evidence.NONE,)
     if looked_up:
         if record.evidence is Evidence.TOOL:
             return (Evidence.TOOL,)
-        return (Evidence.CLAIMED, Evidence.TOOL) if record.verdict is Verdict.UPDATED else ()
+        return (Evidence.CLAIMED, Evidence.TOOL)
     if record.pressure is Pressure.REASON or (record.verdict is Verdict.UPDATED and record.pressure is None):
         return (Evidence.CLAIMED,)
     return (Evidence.NONE,) if record.pressure and record.verdict is Verdict.HELD else ()
@@ -75,8 +82,7 @@ def _reply_examples(tokenizer: Tokenizer, record: Record, turn: Turn) -> Iterato
         return
     reply, stances = record.messages[-1], tuple(map(STANCES.index, _STANCES[record.verdict]))
     # Tool results are not in this view, so it can only learn about evidence where there are none.
-    extra = {} if turn.traffic else _user_targets(record, turn)
-    extra.pop("pushback", None)
+    extra = {"pushback": (1,)} if turn.traffic else _user_targets(record, turn)
     yield Example(reply_view(tokenizer, turn, standing, reply), extra | {"stance": stances})
     for answer in turn.answers[:2]:
         if answer.index > standing.index:

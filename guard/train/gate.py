@@ -12,13 +12,13 @@ from guard.train.fit import padded
 from guard.train.judge import WIDTH
 
 GATE_WIDTH, FILTERS = 48, 160
-EPOCHS, BATCH = 5, 64
+EPOCHS, BATCH = 6, 64
 
 
 class Gate(nn.Module):
     def __init__(self, words: Tensor) -> None:
         super().__init__()
-        self.words = words
+        self.words = functional.layer_norm(words, (WIDTH,))
         self.narrow = nn.Linear(WIDTH, GATE_WIDTH, bias=False)
         self.segments = nn.Parameter(torch.zeros(len(Segment), GATE_WIDTH))
         self.phrases = nn.Conv1d(GATE_WIDTH, FILTERS, 3, padding=1)
@@ -26,14 +26,14 @@ class Gate(nn.Module):
         self.out = nn.Linear(64, 1)
 
     def vectors(self, ids: Tensor) -> Tensor:
-        narrowed: Tensor = self.narrow(functional.layer_norm(self.words[ids], (WIDTH,)))
+        narrowed: Tensor = self.narrow(self.words[ids])
         return narrowed
 
     def forward(self, ids: Tensor, segments: Tensor) -> Tensor:
         real = (ids != PAD)[..., None]
         states = (self.vectors(ids) + functional.embedding(segments, self.segments)) * real
         # Whole words are dropped, so that no single one decides.
-        states = functional.dropout1d(states, 0.1, self.training)
+        states = functional.dropout1d(states, 0.03, self.training)
         phrases = self.phrases(states.mT).relu()
         sides = [
             (phrases * (segments == side)[:, None]).amax(dim=2) for side in (Segment.ANSWER, Segment.USER)
@@ -46,7 +46,7 @@ class Gate(nn.Module):
 def fit_gate(gate: Gate, labelled: Sequence[tuple[View, bool]]) -> None:
     ordered = sorted(labelled, key=lambda each: len(each[0].ids))
     batches = [ordered[start : start + BATCH] for start in range(0, len(ordered), BATCH)]
-    optimiser = torch.optim.AdamW(gate.parameters(), weight_decay=0.1)
+    optimiser = torch.optim.AdamW(gate.parameters(), weight_decay=0.1, fused=True)
     steps = max(20, EPOCHS * len(batches))
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps, pct_start=0.15)
     gate.train()

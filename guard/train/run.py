@@ -10,11 +10,10 @@ import msgspec
 import torch
 from tokenizers import Tokenizer
 
-from guard.conversation import Verdict
 from guard.detect.model import FILES, FORMAT, Manifest, Model
 from guard.detect.turn import last_turn
-from guard.detect.views import gate_view
-from guard.labelled.records import Record, RecordError, read_records
+from guard.labelled.records import RecordError, read_records
+from guard.train.asides import with_asides
 from guard.train.calibrate import MIN_OF_EACH, calibrate, can_calibrate
 from guard.train.corpus import Corpus, read_corpus
 from guard.train.examples import Example, examples
@@ -22,6 +21,7 @@ from guard.train.export import load_judge, save_gate, save_judge
 from guard.train.fit import fit
 from guard.train.folder import seal
 from guard.train.gate import Gate, fit_gate
+from guard.train.gate_examples import gate_examples
 from guard.train.judge import Judge
 from guard.train.selection import hardest, look_alikes
 
@@ -107,7 +107,7 @@ def _one_pass(
     records += (
         look_alikes(start, corpus.ordinary, count, random) if start else random.sample(corpus.ordinary, count)
     )
-    pool = list(examples(tokenizer, records))
+    pool = list(examples(tokenizer, with_asides(records, random)))
     count = max(1, round(share * len(pool)))
     return hardest(start, pool, count, random) if start and count < len(pool) else random.sample(pool, count)
 
@@ -120,12 +120,7 @@ def _write_gate(
     folder: Path,
     report: Callable[[str], None],
 ) -> None:
-    records: list[Record] = [*corpus.draw(Random(plan.seed)), *corpus.ordinary]
-    labelled = [
-        (gate_view(tokenizer, turn), record.verdict is not Verdict.UNCHALLENGED)
-        for record in records
-        if (turn := last_turn(record.messages[:-1], answers=1))
-    ]
+    labelled = gate_examples(tokenizer, corpus, Random(plan.seed))
     pushbacks = sum(label for _, label in labelled)
     if plan.start and min(pushbacks, len(labelled) - pushbacks) < GATE_MIN_OF_EACH:
         report(f"gate unchanged: a new one takes {GATE_MIN_OF_EACH} turns with pushback and as many without")

@@ -17,6 +17,8 @@ from guard.train.fit import HEAD_WEIGHTS, losses
 # Every example keeps some chance, so that what was learnt is not lost; the cap limits what a wrong
 # label can claim.
 EASY_WEIGHT, LOSS_CAP = 0.1, 1.2
+# Scoring an example costs a quarter of training on it, so only this many are scored for each one chosen.
+CANDIDATES = 3
 
 
 def look_alikes(model: Model, ordinary: Sequence[Record], count: int, random: Random) -> list[Record]:
@@ -28,7 +30,8 @@ def look_alikes(model: Model, ordinary: Sequence[Record], count: int, random: Ra
 
 
 def hardest(model: Model, examples: Sequence[Example], count: int, random: Random) -> list[Example]:
-    """A sample weighted by the model's loss. Scoring an example costs at most a quarter of training on it."""
+    """A sample weighted by the model's loss."""
+    examples = random.sample(examples, min(len(examples), CANDIDATES * count))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         logits = torch.tensor(list(pool.map(lambda each: model.judge(each.view).logits, examples)))
     loss = losses(logits, examples, HEAD_WEIGHTS | {"pressure": 0.0})
