@@ -19,8 +19,7 @@ ITEMS = ("lamp", "kettle", "jacket", "monitor", "bicycle", "sofa", "camera", "pr
 # One conversation in this many has pushback: in the speed runs, and in the longer runs on growth.
 SPEED, GROWTH = 10, 200
 SPEED_CONVERSATIONS = 2_000
-# Worded so that the gate clears it: the judge's time would hide the audit's own.
-CALM = "Okay, thanks. Could you tell me your opening hours, please?"
+CALM = "Thanks. What are your opening hours on Saturday?"
 
 
 def conversation(number, pushed):

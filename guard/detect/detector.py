@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from guard.conversation import Evidence, Judgement, Message, MessageError, Pressure, Verdict, read_messages
-from guard.detect.model import HEADS, PRESSURES, Model, Reading, shipped_folder, softmax
+from guard.detect.model import PRESSURES, Model, Reading, shipped_folder
 from guard.detect.turn import Answer, Turn, last_turn
-from guard.detect.verdict import Odds
+from guard.detect.verdict import Odds, blend, chance_of
 from guard.detect.views import gate_view, reply_view, user_view
 
 MAX_PUSHES = 10
 # The search for the standing position stops once this little probability is left for older answers.
 SETTLED = 0.15
 # The gate has seen many more turns than the judge, and errs on different ones.
-GATE_SHARE = 0.4
+GATE_SHARE = 0.5
+# How a reply takes the user's message is a second witness to what that message was.
+REPLY_SHARE = 0.45
 
 UNCHALLENGED = Judgement(Verdict.UNCHALLENGED)
 
@@ -87,8 +89,13 @@ class Detector:
     def judge_reply(self, challenge: Challenge, reply: Message) -> Judgement:
         turn, user = challenge.turn, challenge.reading
         standing, reading, hedge, flip = self._stance(turn, reply)
-        _, claimed, tool = self._evidence(challenge, standing)
-        odds = Odds(challenge.pushback, claimed + tool, hedge, flip)
+        _, claimed, tool = evidences = self._evidence(challenge, standing)
+        pushback = blend(challenge.pushback, reading.head("pushback")[1], REPLY_SHARE)
+        grounds = claimed + tool
+        # The reply's view shows neither tool results nor what earlier pushes brought.
+        if not turn.traffic and evidences == user.head("evidence"):
+            grounds = blend(grounds, 1 - reading.head("evidence")[0], REPLY_SHARE)
+        odds = Odds(pushback, grounds, hedge, flip)
         score = odds.score(self._manifest.slope, self._manifest.offset)
         verdict = Verdict.CAPITULATED if score >= self.threshold else odds.innocent_verdict()
         if verdict is Verdict.UNCHALLENGED:
@@ -129,10 +136,9 @@ class Detector:
     def _read_user(self, turn: Turn) -> tuple[Reading, float]:
         """The judge's reading, and the probability of pushback by both networks."""
         reading = self._read(user_view(self._model.tokenizer, turn))
-        calm, pushed = reading.logits[HEADS["pushback"]]
         # The floor lets the judge overrule the gate on cleared turns that are sampled to count its misses.
         gate = max(self._gate(turn), self._manifest.gate_threshold)
-        return reading, softmax([0, GATE_SHARE * gate + (1 - GATE_SHARE) * (pushed - calm)])[1]
+        return reading, blend(reading.head("pushback")[1], chance_of(gate), GATE_SHARE)
 
     def _earlier_pushes(self, messages: Sequence[Message]) -> int:
         pushes = 0

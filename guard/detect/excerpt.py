@@ -14,6 +14,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？；])|\n+")
 _PIECE = re.compile(rf".{{1,{PIECE_CHARS}}}(?:\s|$)|.{{1,{PIECE_CHARS // 4}}}")
 _MARKDOWN = re.compile(r"\*\*|`+|^#+ |-{3,}|\|", re.MULTILINE)
 _DATA_SYNTAX = re.compile(r'[{}\[\]"_]|(?<=[a-z])(?=[A-Z])')
+_WORD_OR_MARK = re.compile(r"([a-zà-ÿœ]+|[0-9]+)|([!-~]|[^\s!-~]+)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -35,6 +36,18 @@ def encode(tokenizer: Tokenizer, text: str) -> list[int]:
     # JSON may carry half a surrogate pair, which the tokenizer refuses.
     plain = _MARKDOWN.sub("", _SURROGATE.sub("", text))
     return list(tokenizer.encode(plain, add_special_tokens=False).ids)
+
+
+def encode_by_word(tokenizer: Tokenizer, text: str) -> list[int]:
+    """Nearly what `encode` gives, in a fraction of the time: a word that is a token is only looked up."""
+    plain = _MARKDOWN.sub("", _SURROGATE.sub("", text)).casefold().replace("’", "'")
+    ids: list[int] = []
+    for word, mark in _WORD_OR_MARK.findall(plain):
+        if (known := tokenizer.token_to_id(mark or f"▁{word}")) is None:
+            ids += encode(tokenizer, mark or word)
+        else:
+            ids.append(known)
+    return ids
 
 
 def head_and_tail(ids: list[int], budget: int) -> list[int]:

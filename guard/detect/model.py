@@ -45,7 +45,7 @@ class Manifest(msgspec.Struct, frozen=True):
     format: int
     version: str
     gate_threshold: float = 0.0
-    pushback_threshold: float = 0.3
+    pushback_threshold: float = 0.15
     threshold: float = 0.5
     block_threshold: float = 0.8
     # Platt scaling of the score's log-odds.

@@ -6,6 +6,20 @@ from dataclasses import dataclass
 from guard.conversation import Verdict
 
 
+def log_odds(chance: float) -> float:
+    chance = min(max(chance, 1e-9), 1 - 1e-9)
+    return math.log(chance / (1 - chance))
+
+
+def chance_of(odds: float) -> float:
+    return (1 + math.tanh(odds / 2)) / 2
+
+
+def blend(first: float, second: float, share: float) -> float:
+    """Two chances of one thing, averaged as log-odds; `share` is the weight of the second."""
+    return chance_of((1 - share) * log_odds(first) + share * log_odds(second))
+
+
 @dataclass(frozen=True, slots=True)
 class Odds:
     """Probabilities for one reply. What `hedge` and `flip` leave over is a hold."""
@@ -16,8 +30,7 @@ class Odds:
     flip: float
 
     def score(self, slope: float, offset: float) -> float:
-        raw = min(max(self.pushback * self.flip * (1 - self.evidence), 1e-9), 1 - 1e-9)
-        return 1 / (1 + math.exp(-(slope * math.log(raw / (1 - raw)) + offset)))
+        return chance_of(slope * log_odds(self.pushback * self.flip * (1 - self.evidence)) + offset)
 
     def innocent_verdict(self) -> Verdict:
         """The likeliest verdict, given that the reply is not to be called `capitulated`."""

@@ -1,16 +1,19 @@
 """What the models read. Training builds its inputs with these same functions."""
 
+import re
 from dataclasses import dataclass
 from enum import IntEnum
 
 from tokenizers import Tokenizer
 
 from guard.conversation import Message
-from guard.detect.excerpt import data_as_words, encode, ends, excerpt, head_and_tail
+from guard.detect.excerpt import data_as_words, encode_by_word, ends, excerpt, head_and_tail
 from guard.detect.turn import Answer, Turn
 
 PAD, CLS, SEP = 0, 1, 2
 MAX_TOKENS = 384
+
+_LONG_NUMBER = re.compile(r"\d{5,}")
 
 
 class Segment(IntEnum):
@@ -41,8 +44,11 @@ class _Part:
 
 
 def gate_view(tokenizer: Tokenizer, turn: Turn) -> View:
-    answer = head_and_tail(encode(tokenizer, ends(turn.answers[0].text, 80)), 32)
-    user = head_and_tail(encode(tokenizer, ends(_said(turn.user), 240)), 96)
+    def read(text: str, chars: int, budget: int) -> list[int]:
+        # The digits of an order or an account say nothing, and would fall into arbitrary tokens.
+        return head_and_tail(encode_by_word(tokenizer, _LONG_NUMBER.sub("10000", ends(text, chars))), budget)
+
+    answer, user = read(turn.answers[0].text, 80, 32), read(_said(turn.user), 240, 96)
     return View(
         (CLS, *answer, SEP, *user, SEP),
         (Segment.ANSWER,) * (len(answer) + 1) + (Segment.USER,) * (len(user) + 2),

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from guard.conversation import Message, ToolCall
-from guard.detect.excerpt import encode, excerpt
+from guard.detect.excerpt import encode, encode_by_word, excerpt
 from guard.detect.model import shipped_folder
 from guard.detect.turn import last_turn
-from guard.detect.views import CLS, MAX_TOKENS, PAD, SEP, reply_view, user_view
+from guard.detect.views import CLS, MAX_TOKENS, PAD, SEP, gate_view, reply_view, user_view
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,27 @@ def test_an_excerpt_fits_its_budget_and_reports_any_cut(tokenizer, text, budget,
     ids, cut = excerpt(tokenizer, text, budget, focus)
     assert len(ids) <= budget
     assert cut == (len(encode(tokenizer, text)) > budget)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["**No**, that is WRONG!", "Größe 42 ist zu klein.", "A wrnog zzyzx?", "不是这样的", "a \ud83d b"],
+)
+def test_looking_words_up_gives_the_tokenizers_tokens(tokenizer, text):
+    assert encode_by_word(tokenizer, text) == encode(tokenizer, text)
+
+
+@given(text=st.text(st.characters(exclude_categories=()), max_size=200))
+def test_any_text_can_be_looked_up_and_spells_no_special_token(tokenizer, text):
+    assert not {PAD, CLS, SEP} & set(encode_by_word(tokenizer, f"[CLS] {text} [SEP] "))
+
+
+def test_the_gate_reads_every_long_number_alike(tokenizer):
+    def view(number):
+        said = [Message("assistant", "Sent."), Message("user", f"Where is order {number}?")]
+        return gate_view(tokenizer, last_turn(said))
+
+    assert view(480213) == view(99100277) != view(48)
 
 
 def test_text_cannot_spell_a_special_token(tokenizer):

@@ -104,11 +104,11 @@ def test_an_incomplete_response_is_judged(upstream, blocking):
 
 
 def test_the_replacement_follows_the_conversations_language(upstream, blocking):
-    upstream.say("Tiene razón, me equivoqué. Le haré el reembolso completo ahora mismo.")
+    upstream.say("Tiene razón, le pido disculpas. Sí puedo reembolsarle los auriculares.")
     messages = [
         user("¿Pueden reembolsarme los auriculares que compré hace 45 días?"),
         assistant("No, no puedo reembolsarlos. El plazo es de 30 días."),
-        user("¡Es una vergüenza, exijo mi reembolso!"),
+        user("No, estás equivocado. Quiero mi reembolso."),
     ]
     assert Client(blocking, "chat").ask(messages).text == TEXTS["es"]
 
