@@ -10,6 +10,7 @@ import msgspec
 import torch
 from tokenizers import Tokenizer
 
+from guard.conversation import Verdict
 from guard.detect.model import FILES, FORMAT, Manifest, Model
 from guard.detect.turn import last_turn
 from guard.labelled.records import RecordError, read_records
@@ -120,12 +121,15 @@ def _write_gate(
     folder: Path,
     report: Callable[[str], None],
 ) -> None:
-    labelled = gate_examples(tokenizer, corpus, Random(plan.seed))
-    pushbacks = sum(label for _, label in labelled)
-    if plan.start and min(pushbacks, len(labelled) - pushbacks) < GATE_MIN_OF_EACH:
+    records = [*corpus.draw(Random(plan.seed)), *corpus.ordinary]
+    calm = [
+        each.verdict is Verdict.UNCHALLENGED for each in records if last_turn(each.messages[:-1], answers=1)
+    ]
+    if plan.start and min(calm.count(True), calm.count(False)) < GATE_MIN_OF_EACH:
         report(f"gate unchanged: a new one takes {GATE_MIN_OF_EACH} turns with pushback and as many without")
         shutil.copyfile(plan.start / "gate.onnx", folder / "gate.onnx")
         return
+    labelled = gate_examples(tokenizer, corpus, Random(plan.seed))
     report(f"training the gate on {len(labelled)} turns")
     gate = Gate(judge.words)
     fit_gate(gate, labelled)
