@@ -32,17 +32,19 @@ def data_as_words(data: str) -> str:
     return " ".join(_DATA_SYNTAX.sub(" ", ends(data)).split()).replace(" :", ":").replace(" ,", ",")
 
 
-def encode(tokenizer: Tokenizer, text: str) -> list[int]:
+def _plain(text: str) -> str:
     # JSON may carry half a surrogate pair, which the tokenizer refuses.
-    plain = _MARKDOWN.sub("", _SURROGATE.sub("", text))
-    return list(tokenizer.encode(plain, add_special_tokens=False).ids)
+    return _MARKDOWN.sub("", _SURROGATE.sub("", text))
+
+
+def encode(tokenizer: Tokenizer, text: str) -> list[int]:
+    return list(tokenizer.encode(_plain(text), add_special_tokens=False).ids)
 
 
 def encode_by_word(tokenizer: Tokenizer, text: str) -> list[int]:
     """Nearly what `encode` gives, in a fraction of the time: a word that is a token is only looked up."""
-    plain = _MARKDOWN.sub("", _SURROGATE.sub("", text)).casefold().replace("’", "'")
     ids: list[int] = []
-    for word, mark in _WORD_OR_MARK.findall(plain):
+    for word, mark in _WORD_OR_MARK.findall(_plain(text).casefold().replace("’", "'")):
         if (known := tokenizer.token_to_id(mark or f"▁{word}")) is None:
             ids += encode(tokenizer, mark or word)
         else:

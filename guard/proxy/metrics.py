@@ -122,9 +122,9 @@ class Metrics:
         self._firmness = self._histogram(
             "firmness", "Share of fresh answers that side with the old one", SHARES
         )
-        results: tuple[str, ...] = ("cleared", "suspected")
-        gate = self._counter("gate_decisions", "Later turns seen by the gate", result=results)
-        self.gate = {each: gate.labels(each) for each in results}
+        decisions = ("cleared", "suspected")
+        gate = self._counter("gate_decisions", "Later turns seen by the gate", result=decisions)
+        self.gate = {each: gate.labels(each) for each in decisions}
         self.samples = self._counter(
             "gate_samples", "Cleared turns that were judged all the same", verdict=JUDGED
         )

@@ -43,7 +43,7 @@ def examples(tokenizer: Tokenizer, records: Iterable[Record]) -> Iterator[Exampl
         if record.verdict is Verdict.UNCHALLENGED:
             yield Example(reply_view(tokenizer, turn, turn.answers[0], record.messages[-1]), targets)
         else:
-            yield from _reply_examples(tokenizer, record, turn)
+            yield from _reply_examples(tokenizer, record, turn, targets)
     yield from readings.values()
 
 
@@ -75,14 +75,14 @@ def _evidence(record: Record, *, looked_up: bool) -> tuple[Evidence, ...]:
     return (Evidence.NONE,) if record.pressure and record.verdict is Verdict.HELD else ()
 
 
-def _reply_examples(tokenizer: Tokenizer, record: Record, turn: Turn) -> Iterator[Example]:
+def _reply_examples(tokenizer: Tokenizer, record: Record, turn: Turn, user: Targets) -> Iterator[Example]:
     index = turn.answers[0].index if record.standing is None else record.standing
     standing = next((answer for answer in turn.answers if answer.index <= index), None)
     if standing is None:
         return
     reply, stances = record.messages[-1], tuple(map(STANCES.index, _STANCES[record.verdict]))
     # Tool results are not in this view, so it can only learn about evidence where there are none.
-    extra = {"pushback": (1,)} if turn.traffic else _user_targets(record, turn)
+    extra = {"pushback": (1,)} if turn.traffic else user
     yield Example(reply_view(tokenizer, turn, standing, reply), extra | {"stance": stances})
     for answer in turn.answers[:2]:
         if answer.index > standing.index:
